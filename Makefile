@@ -1,0 +1,56 @@
+# `make` builds build/bpfprof and installs nothing.
+
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+BPF_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
+
+PACKAGES := libbpf libdw libelf jansson libxxhash liblzma libzstd zlib
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+            -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+CFLAGS ?= -O2 -g
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -iquote user -iquote . -isystem $(BUILD)/generated \
+             $(WARNINGS)
+USER_LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -iquote . \
+            -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+            -Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
+
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+SKELETON := $(if $(BPF_SOURCES),$(BUILD)/generated/bpfprof.skel.h)
+USER_SOURCES := $(wildcard user/*.c user/*/*.c)
+USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+all: $(BUILD)/bpfprof
+
+$(BUILD)/bpfprof: $(USER_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+# -MD, not -MMD: the skeleton is a system header, so that its warnings are not ours.
+$(BUILD)/user/%.o: user/%.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# Linking drops the DWARF and keeps the BTF.
+$(BUILD)/bpfprof.bpf.o: $(BPF_OBJECTS)
+	$(BPFTOOL) gen object $@ $^
+
+$(BUILD)/generated/bpfprof.skel.h: $(BUILD)/bpfprof.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name programs >$@
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/unit/unit.mk
+
+-include $(USER_OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

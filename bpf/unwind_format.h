@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// A file's unwind table, as user/binary compiles it and the walk reads it.
+//
+// A table is an array of 64-bit words: the rows, sorted by offset, and then the distinct rules.
+// A row holds from its offset up to the next row's. The first row is at offset 0, and the last
+// has RULE_NONE, so every offset has a row.
+#pragma once
+
+#include <linux/types.h>
+
+// Registers go by their DWARF numbers. Past the innermost frame the walk knows only SP, FP and BX.
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define UNWIND_BX 3
+#define UNWIND_FP 6
+#define UNWIND_SP 7
+#define UNWIND_RESULT 0 // a system call's
+#define UNWIND_IP 16
+#else
+#define UNWIND_BX 19
+#define UNWIND_FP 29
+#define UNWIND_SP 31
+#define UNWIND_RESULT 0
+#define UNWIND_IP 32
+#endif
+#define UNWIND_NO_REGISTER 0xff
+
+enum rule_kind {
+    RULE_NONE,        // no unwind data covers this code
+    RULE_UNSUPPORTED, // it has some that a rule cannot express
+    RULE_FRAME,       // an ordinary frame
+    RULE_ROOT,        // the outermost frame: the stack is whole
+    RULE_SIGNAL,      // as RULE_FRAME, but the caller was interrupted: its address is exact
+    RULE_PLT,         // as RULE_FRAME, with the CFA 8 higher where (offset & 15) >= cfa_addend
+    RULE_CLONE,       // just after the clone system call: a root in the child, else RULE_FRAME
+};
+
+enum saved_how {
+    SAVED_UNCHANGED,
+    SAVED_LOST,
+    SAVED_AT_CFA,      // in memory at CFA + value
+    SAVED_AT_FP,       // in memory at this frame's FP + value
+    SAVED_AT_SP,       // in memory at this frame's SP + value
+    SAVED_IN_REGISTER, // in register number `value`
+};
+
+// Where the caller's value of a register is.
+struct saved_register {
+    __u16 how;
+    __s16 value;
+};
+
+// The CFA is the caller's stack pointer:
+//     address = cfa_register + cfa_offset + 8 * cfa_index_register
+//     CFA = cfa_indirect ? *address + cfa_addend : address
+struct unwind_rule {
+    __u8 kind;
+    __u8 cfa_register;
+    __u8 cfa_index_register; // or UNWIND_NO_REGISTER
+    __u8 cfa_indirect;
+    __s32 cfa_offset;
+    __s32 cfa_addend;
+    struct saved_register return_address;
+    struct saved_register fp;
+    struct saved_register bx;
+};
+
+struct unwind_row {
+    __u32 offset; // into the file, not a virtual address
+    __u32 rule;   // index among the rules
+};
+
+#define UNWIND_RULE_WORDS 3
+
+_Static_assert(sizeof(struct unwind_row) == 8, "a row is one word");
+_Static_assert(sizeof(struct unwind_rule) == 8UL * UNWIND_RULE_WORDS, "a rule is whole words");

@@ -1,0 +1,25 @@
+# Unit tests: tests/unit/DIR/NAME_test.c is one cmocka program, run under ASan and UBSan.
+# Any other .c file under tests/unit is shared support code.
+
+UNIT := $(BUILD)/unit
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+UNIT_SOURCES := $(wildcard tests/unit/*/*_test.c)
+UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c tests/unit/*/*.c))
+UNIT_LIBRARY := $(patsubst %.c,$(UNIT)/%.o,$(filter-out user/main.c,$(USER_SOURCES)) $(UNIT_SUPPORT))
+UNIT_TESTS := $(UNIT_SOURCES:%.c=$(UNIT)/%)
+
+$(UNIT)/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
+
+$(UNIT)/library.a: $(UNIT_LIBRARY)
+	rm -f $@ && $(AR) rcsT $@ $^
+
+$(UNIT)/%_test: $(UNIT)/%_test.o $(UNIT)/library.a
+	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS) -lcmocka
+
+.PHONY: test-unit
+test-unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+-include $(UNIT_LIBRARY:.o=.d) $(UNIT_TESTS:=.d)

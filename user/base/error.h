@@ -1,0 +1,14 @@
+// Failures travel as a negative errno, with a sentence for the user beside it.
+#pragma once
+
+struct error {
+    char text[768];
+};
+
+// Sets the message and returns -errnum.
+int error_set(struct error *error, int errnum, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// Sets "MESSAGE: strerror(errno)" and returns -errno.
+int error_from_errno(struct error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

@@ -1,0 +1,39 @@
+// Function names, source lines and inlined calls for offsets in one ELF file.
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_INLINE_DEPTH 32
+
+struct source_frame {
+    const char *function; // demangled, without parameters; "module+0xSTART" if there is no symbol
+    const char *source;   // "" if unknown
+    uint32_t line;        // 0 if unknown
+};
+
+// Where a file came from, which is where its separate debug file is looked for.
+struct file_origin {
+    const char *path; // as the target sees it
+    int root_fd;      // the target's root directory, or -1
+};
+
+struct names;
+
+// Borrows both descriptors until names_close, and copies the path. Symbols and lines are read at
+// the first look-up. One thread at a time may use a `struct names`.
+int names_open(int fd, const struct file_origin *origin, struct names **names, struct error *error);
+void names_close(struct names *names);
+
+// In hex, or "".
+const char *names_build_id(const struct names *names);
+
+// Fills in the function that holds `offset`, then each call inlined there, outermost first, and
+// returns how many that is: at least 1. The strings are valid until the next call.
+unsigned names_lookup(struct names *names, uint64_t offset,
+                      struct source_frame frames[MAX_INLINE_DEPTH]);
+
+// Roughly how much memory it holds, for deciding what to evict.
+size_t names_memory_bytes(const struct names *names);

@@ -1,0 +1,60 @@
+// One run of the profiler: targets and collectors in, a profile per interval out.
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+#include <sys/types.h>
+
+// What to measure. Thread totals always are.
+enum collect_flags {
+    COLLECT_CPU = 1 << 0,       // cpu_schema
+    COLLECT_SWITCHES = 1 << 1,  // blocked time measured at each switch, not left as a remainder
+    COLLECT_WAITS = 1 << 2,     // waits_schema; implies COLLECT_SWITCHES
+    COLLECT_RIVALS = 1 << 3,    // rivals_schema and throttles_schema; implies COLLECT_WAITS
+    COLLECT_STACK_USE = 1 << 4, // stack_use_schema
+};
+
+#define MAX_TARGET_IDS 4096
+#define MAX_FREQUENCY 10000
+
+// Whom to profile. PIDs, TIDs and a cgroup may be combined; `all` and `command` stand alone.
+struct targets {
+    const pid_t *pids;
+    size_t pid_count;
+    const pid_t *tids;
+    size_t tid_count;
+    const char *cgroup;
+    bool all;
+    char *const *command; // ends in NULL
+    bool no_children;
+};
+
+struct session_options {
+    struct targets targets;
+    unsigned collect; // enum collect_flags
+    unsigned frequency;
+    uint64_t interval_ns; // between drains
+    uint64_t duration_ns; // 0: until session_stop or the targets' exit
+    bool verbose;         // pass libbpf's and the verifier's messages to standard error
+};
+
+struct session;
+
+// Starts profiling, and launches the command if there is one, with default signal handling and
+// nothing blocked. The session's own threads take no signals. The options must outlive it.
+int session_open(const struct session_options *options, struct session **session,
+                 struct error *error);
+
+// Waits for the next interval, which the caller then owns. Returns 1 with one, 0 after the last,
+// or a negative errno. Drains keep their pace even when the caller is slow.
+int session_next(struct session *session, struct profile **interval, struct error *error);
+
+// Ends the run; the intervals up to now still arrive. Safe in a signal handler and on any thread.
+void session_stop(struct session *session);
+
+// The launched command's PID, or 0. The caller waits for it, once the last interval has come.
+pid_t session_command_pid(const struct session *session);
+
+void session_close(struct session *session);
+DEFINE_SCOPED(struct session *, session_close)

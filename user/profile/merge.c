@@ -1,0 +1,131 @@
+#include "profile/merge.h"
+
+#include "base/array.h"
+
+#include <string.h>
+
+#define NOT_COPIED UINT32_MAX
+
+// Dictionary entries are copied when a row first needs them, so unused ones are left behind.
+struct merge {
+    struct profile *into;
+    const struct profile *from;
+    const struct rewrite *rewrite;
+    frame_id *frames;
+    stack_id *stacks;
+    thread_id *threads;
+};
+
+static uint32_t *new_id_map(uint32_t count)
+{
+    size_t size = count * sizeof(uint32_t);
+    return memset(xrealloc(NULL, size), 0xff, size);
+}
+
+static string_id copy_string(const struct merge *merge, string_id id)
+{
+    return id ? profile_add_string(merge->into, profile_string(merge->from, id)) : 0;
+}
+
+static frame_id copy_frame(const struct merge *merge, frame_id id)
+{
+    if (merge->frames[id] == NOT_COPIED) {
+        struct frame frame = *profile_frame(merge->from, id);
+        const struct profile_file *file = profile_file(merge->from, frame.file);
+        frame.file = profile_add_file(merge->into, profile_string(merge->from, file->path),
+                                      profile_string(merge->from, file->build_id));
+        frame.function = copy_string(merge, frame.function);
+        frame.source = copy_string(merge, frame.source);
+        merge->frames[id] = profile_add_frame(merge->into, &frame);
+    }
+    return merge->frames[id];
+}
+
+static stack_id copy_stack_unchanged(const struct merge *merge, stack_id id)
+{
+    struct stack stack = profile_stack(merge->from, id);
+    SCOPED(free) frame_id *frames = xcalloc(stack.depth, sizeof *frames);
+    for (uint32_t i = 0; i < stack.depth; i++)
+        frames[i] = copy_frame(merge, stack.frames[i]);
+    stack.frames = frames;
+    stack.incomplete = copy_string(merge, stack.incomplete);
+    return profile_add_stack(merge->into, &stack);
+}
+
+static stack_id copy_stack(const struct merge *merge, stack_id id)
+{
+    const struct rewrite *rewrite = merge->rewrite;
+    if (merge->stacks[id] == NOT_COPIED)
+        merge->stacks[id] = rewrite->map_stack
+                                ? rewrite->map_stack(rewrite->context, merge->into, id)
+                                : copy_stack_unchanged(merge, id);
+    return merge->stacks[id];
+}
+
+static thread_id copy_thread(const struct merge *merge, thread_id id)
+{
+    if (merge->threads[id] == NOT_COPIED) {
+        struct thread thread = *profile_thread(merge->from, id);
+        thread.name = copy_string(merge, thread.name);
+        thread.process = copy_string(merge, thread.process);
+        merge->threads[id] = profile_add_thread(merge->into, &thread);
+    }
+    return merge->threads[id];
+}
+
+static uint64_t copy_key(const struct merge *merge, enum key_kind kind, uint64_t key)
+{
+    switch (kind) {
+    case KEY_THREAD:
+        return copy_thread(merge, (thread_id)key);
+    case KEY_STACK:
+        return copy_stack(merge, (stack_id)key);
+    case KEY_LABEL:
+        return copy_string(merge, (string_id)key);
+    case KEY_NUMBER:
+        break;
+    }
+    return key;
+}
+
+static void copy_table(const struct merge *merge, const struct table *source)
+{
+    const struct rewrite *rewrite = merge->rewrite;
+    const struct schema *schema = table_schema(source);
+    struct table *table = profile_add_table(merge->into, schema);
+    for (size_t row = 0; row < table_rows(source); row++) {
+        const uint64_t *source_keys = table_keys(source, row);
+        if (rewrite->keep_row && !rewrite->keep_row(rewrite->context, schema, source_keys))
+            continue;
+        uint64_t keys[MAX_KEYS];
+        for (unsigned i = 0; i < schema->key_count; i++)
+            keys[i] = copy_key(merge, schema->keys[i].kind, source_keys[i]);
+        table_add(table, keys, table_values(source, row));
+    }
+}
+
+static struct span joined(struct span first, struct span second)
+{
+    if (!first.start_ns || (second.start_ns && second.start_ns < first.start_ns))
+        first.start_ns = second.start_ns;
+    first.duration_ns += second.duration_ns;
+    return first;
+}
+
+void profile_merge_rewritten(struct profile *into, const struct profile *later,
+                             const struct rewrite *rewrite)
+{
+    struct profile_counts counts = profile_counts(later);
+    SCOPED(free) frame_id *frames = new_id_map(counts.frames);
+    SCOPED(free) stack_id *stacks = new_id_map(counts.stacks);
+    SCOPED(free) thread_id *threads = new_id_map(counts.threads);
+    struct merge merge = {into, later, rewrite, frames, stacks, threads};
+    for (unsigned i = 0; i < counts.tables; i++)
+        copy_table(&merge, profile_table_at(later, i));
+    profile_set_span(into, joined(profile_span(into), profile_span(later)));
+}
+
+void profile_merge(struct profile *into, const struct profile *later)
+{
+    profile_merge_rewritten(into, later, &(struct rewrite){0});
+}

@@ -1,0 +1,19 @@
+// Copies one profile's rows into another, renumbering what their keys point to.
+#pragma once
+
+#include "profile/profile.h"
+
+// Adds `later` to `into`. Durations add up, and the earlier start is kept.
+void profile_merge(struct profile *into, const struct profile *later);
+
+// Changes to make on the way. Either function may be NULL.
+struct rewrite {
+    // Whether a row of the source is copied.
+    bool (*keep_row)(void *context, const struct schema *schema, const uint64_t *keys);
+    // The stack in `into` that stands for a stack of the source. Called once for each.
+    stack_id (*map_stack)(void *context, struct profile *into, stack_id source);
+    void *context;
+};
+
+void profile_merge_rewritten(struct profile *into, const struct profile *later,
+                             const struct rewrite *rewrite);

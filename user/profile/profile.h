@@ -1,0 +1,92 @@
+// The one shape of data: dictionaries of strings, files, frames, stacks and threads, and tables
+// whose keys point into them. Ids count from 0 and mean something only in their own profile.
+#pragma once
+
+#include "base/memory.h"
+#include "profile/table.h"
+
+typedef uint32_t string_id; // 0 is always ""
+typedef uint32_t file_id;
+typedef uint32_t frame_id;
+typedef uint32_t stack_id;
+typedef uint32_t thread_id;
+
+// Strings come from targets. They may hold any byte but NUL, and need not be UTF-8.
+struct profile_file {
+    string_id path;     // as the target sees it; "[kernel]", "[vdso]" or "[jit]" if there is none
+    string_id module;   // the last part of the path
+    string_id build_id; // in hex, or ""
+};
+
+enum frame_role {
+    ROLE_USER,
+    ROLE_KERNEL,
+    ROLE_JIT,
+};
+
+struct frame {
+    uint64_t offset; // into the file; an address for kernel and JIT frames
+    file_id file;
+    string_id function; // demangled and bare; "module+0xSTART" where there is no symbol
+    string_id source;   // the source file's path, or ""
+    uint32_t line;      // 0 if unknown
+    uint32_t role;      // enum frame_role
+    uint32_t inlined;   // 1 if the compiler put this function inside the frame before it
+};
+
+struct stack {
+    const frame_id *frames; // root first, and kernel frames last; there may be none
+    uint32_t depth;
+    string_id incomplete; // why the walk did not reach the root; 0 for a whole stack
+};
+
+struct thread {
+    // A thread is known by these three, since the kernel reuses its numbers.
+    uint64_t start_ns; // since boot
+    uint32_t pid;
+    uint32_t tid;
+    // The latest of these is kept.
+    string_id name;
+    string_id process;
+};
+
+// The time that a profile covers.
+struct span {
+    uint64_t start_ns; // since the Unix epoch
+    uint64_t duration_ns;
+};
+
+struct profile;
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+DEFINE_SCOPED(struct profile *, profile_free)
+
+struct span profile_span(const struct profile *profile);
+void profile_set_span(struct profile *profile, struct span span);
+
+// Adding what is already there returns the id that it has.
+string_id profile_add_string(struct profile *profile, const char *text);
+file_id profile_add_file(struct profile *profile, const char *path, const char *build_id);
+frame_id profile_add_frame(struct profile *profile, const struct frame *frame);
+stack_id profile_add_stack(struct profile *profile, const struct stack *stack);
+thread_id profile_add_thread(struct profile *profile, const struct thread *thread);
+
+// What these return lives as long as the profile, but a thread only until the next is added.
+const char *profile_string(const struct profile *profile, string_id id);
+const struct profile_file *profile_file(const struct profile *profile, file_id id);
+const struct frame *profile_frame(const struct profile *profile, frame_id id);
+struct stack profile_stack(const struct profile *profile, stack_id id);
+const struct thread *profile_thread(const struct profile *profile, thread_id id);
+
+struct profile_counts {
+    uint32_t strings, files, frames, stacks, threads, tables;
+};
+
+struct profile_counts profile_counts(const struct profile *profile);
+
+// The table for a schema, created if need be. Its presence says that this was measured.
+struct table *profile_add_table(struct profile *profile, const struct schema *schema);
+// NULL if the profile has no such table.
+const struct table *profile_table(const struct profile *profile, const struct schema *schema);
+const struct table *profile_table_at(const struct profile *profile, unsigned index);

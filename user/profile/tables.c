@@ -1,0 +1,111 @@
+#include "profile/tables.h"
+
+// clang-format off
+#define SUM(name, unit) {name, unit, MERGE_SUM, false}
+#define ESTIMATE(name, unit) {name, unit, MERGE_SUM, true}
+#define GREATEST(name, unit) {name, unit, MERGE_MAX, false}
+#define LATEST(name, unit) {name, unit, MERGE_LAST, false}
+// clang-format on
+
+const struct schema cpu_schema = {
+    .name = "cpu",
+    .key_count = 3,
+    .value_count = 2,
+    .keys = {{"thread", KEY_THREAD}, {"process", KEY_LABEL}, {"stack", KEY_STACK}},
+    .values = {ESTIMATE("cpu_ns", UNIT_NANOSECONDS), SUM("samples", UNIT_COUNT)},
+};
+
+const struct schema waits_schema = {
+    .name = "waits",
+    .key_count = 4,
+    .value_count = 2,
+    .keys = {{"thread", KEY_THREAD},
+             {"process", KEY_LABEL},
+             {"stack", KEY_STACK},
+             {"reason", KEY_LABEL}},
+    .values = {ESTIMATE("wait_ns", UNIT_NANOSECONDS), ESTIMATE("waits", UNIT_COUNT)},
+};
+
+const struct schema threads_schema = {
+    .name = "threads",
+    .key_count = 1,
+    .value_count = THREAD_COLUMNS,
+    .keys = {{"thread", KEY_THREAD}},
+    .values =
+        {
+            [THREAD_WALL_NS] = SUM("wall_ns", UNIT_NANOSECONDS),
+            [THREAD_CPU_NS] = SUM("cpu_ns", UNIT_NANOSECONDS),
+            [THREAD_RUNQ_NS] = SUM("runq_ns", UNIT_NANOSECONDS),
+            [THREAD_BLOCKED_NS] = SUM("blocked_ns", UNIT_NANOSECONDS),
+            [THREAD_STOLEN_NS] = SUM("stolen_ns", UNIT_NANOSECONDS),
+            [THREAD_USER_NS] = ESTIMATE("user_ns", UNIT_NANOSECONDS),
+            [THREAD_SYSTEM_NS] = ESTIMATE("system_ns", UNIT_NANOSECONDS),
+            [THREAD_VOLUNTARY_SWITCHES] = SUM("voluntary_switches", UNIT_COUNT),
+            [THREAD_INVOLUNTARY_SWITCHES] = SUM("involuntary_switches", UNIT_COUNT),
+            [THREAD_MIGRATIONS] = SUM("migrations", UNIT_COUNT),
+            [THREAD_MINOR_FAULTS] = SUM("minor_faults", UNIT_COUNT),
+            [THREAD_MAJOR_FAULTS] = SUM("major_faults", UNIT_COUNT),
+            [THREAD_READ_BYTES] = SUM("read_bytes", UNIT_BYTES),
+            [THREAD_WRITTEN_BYTES] = SUM("written_bytes", UNIT_BYTES),
+            [THREAD_EXITED] = GREATEST("exited", UNIT_COUNT),
+        },
+};
+
+const struct schema stack_use_schema = {
+    .name = "stack_use",
+    .key_count = 1,
+    .value_count = 3,
+    .keys = {{"thread", KEY_THREAD}},
+    .values = {LATEST("reserved_bytes", UNIT_BYTES), LATEST("peak_at_least_bytes", UNIT_BYTES),
+               LATEST("peak_at_most_bytes", UNIT_BYTES)},
+};
+
+const struct schema rivals_schema = {
+    .name = "rivals",
+    .key_count = 3,
+    .value_count = 1,
+    .keys = {{"kind", KEY_NUMBER}, {"pid", KEY_NUMBER}, {"name", KEY_LABEL}},
+    .values = {ESTIMATE("runq_ns", UNIT_NANOSECONDS)},
+};
+
+const struct schema throttles_schema = {
+    .name = "throttles",
+    .key_count = 1,
+    .value_count = 2,
+    .keys = {{"cgroup", KEY_LABEL}},
+    .values = {SUM("throttled_ns", UNIT_NANOSECONDS), SUM("periods", UNIT_COUNT)},
+};
+
+const struct schema dropped_schema = {
+    .name = "dropped",
+    .key_count = 1,
+    .value_count = 1,
+    .keys = {{"reason", KEY_LABEL}},
+    .values = {SUM("count", UNIT_COUNT)},
+};
+
+const struct schema warnings_schema = {
+    .name = "warnings",
+    .key_count = 1,
+    .value_count = 1,
+    .keys = {{"text", KEY_LABEL}},
+    .values = {SUM("count", UNIT_COUNT)},
+};
+
+const struct schema run_schema = {
+    .name = "run",
+    .key_count = 1,
+    .value_count = RUN_COLUMNS,
+    .keys = {{"zero", KEY_NUMBER}},
+    .values =
+        {
+            [RUN_STACKS] = SUM("stacks", UNIT_COUNT),
+            [RUN_STACKS_COMPLETE] = SUM("stacks_complete", UNIT_COUNT),
+            [RUN_WAITS_THINNED] = SUM("waits_thinned", UNIT_COUNT),
+            [RUN_FREQUENCY] = LATEST("frequency", UNIT_COUNT),
+            [RUN_KERNEL_NS] = ESTIMATE("kernel_ns", UNIT_NANOSECONDS),
+            [RUN_BYSTANDER_NS] = ESTIMATE("bystander_ns", UNIT_NANOSECONDS),
+            [RUN_USER_NS] = SUM("user_ns", UNIT_NANOSECONDS),
+            [RUN_STARTUP_NS] = SUM("startup_ns", UNIT_NANOSECONDS),
+        },
+};

@@ -1,0 +1,96 @@
+// The tables that collectors write and views read, with their columns' positions.
+#pragma once
+
+#include "profile/schema.h"
+
+// Keys of cpu_schema and waits_schema. The process is named as it was at the time, before any
+// later exec. Only waits have a reason: one of profile/wait_reason.h's names.
+enum {
+    SAMPLE_THREAD,
+    SAMPLE_PROCESS,
+    SAMPLE_STACK,
+    SAMPLE_REASON
+};
+// Their values: the time, and how many samples or finished waits it stands for.
+enum {
+    SAMPLE_NS,
+    SAMPLE_COUNT
+};
+
+extern const struct schema cpu_schema;
+extern const struct schema waits_schema;
+
+// Keyed by thread. Counted, not sampled. wall = cpu + runq + blocked + stolen.
+enum {
+    THREAD_WALL_NS, // its life within the profile
+    THREAD_CPU_NS,
+    THREAD_RUNQ_NS,
+    THREAD_BLOCKED_NS, // without a waits table this is a remainder, and may take in stolen time
+    THREAD_STOLEN_NS,  // on a CPU that served the hypervisor or interrupts instead
+    THREAD_USER_NS,    // with the next: cpu, split in the ratio of the kernel's tick samples
+    THREAD_SYSTEM_NS,
+    THREAD_VOLUNTARY_SWITCHES,
+    THREAD_INVOLUNTARY_SWITCHES,
+    THREAD_MIGRATIONS,
+    THREAD_MINOR_FAULTS,
+    THREAD_MAJOR_FAULTS,
+    THREAD_READ_BYTES, // through read() and its like, from any kind of file
+    THREAD_WRITTEN_BYTES,
+    THREAD_EXITED, // 1 once it has
+    THREAD_COLUMNS,
+};
+
+extern const struct schema threads_schema;
+
+// Keyed by thread. The peak lies between the two figures, which are equal when it is known.
+enum {
+    STACK_RESERVED_BYTES,
+    STACK_PEAK_AT_LEAST_BYTES,
+    STACK_PEAK_AT_MOST_BYTES
+};
+
+extern const struct schema stack_use_schema;
+
+// Who had the CPU while targets stood in its run queue. One value: the run-queue time.
+enum {
+    RIVAL_KIND,
+    RIVAL_PID,
+    RIVAL_NAME
+};
+enum rival_kind {
+    RIVAL_UNKNOWN, // the CPU's history does not reach back that far
+    RIVAL_IDLE,    // nobody: the CPU was waking up, or the thread was throttled or moved here
+    RIVAL_TARGET,  // a profiled thread
+    RIVAL_OTHER,   // another process; its PID is 0 if it is outside bpfprof's PID namespace
+};
+
+extern const struct schema rivals_schema;
+
+// Keyed by the path of a cgroup whose CPU quota held targets back.
+enum {
+    THROTTLE_NS,
+    THROTTLE_PERIODS
+};
+
+extern const struct schema throttles_schema;
+
+// Keyed by a reason in snake case. One value: how often something was lost for it.
+extern const struct schema dropped_schema;
+
+// Keyed by a sentence for the user about what this profile lacks. One value: how often it arose.
+extern const struct schema warnings_schema;
+
+// One row, whose only key is 0: facts about the run itself.
+enum {
+    RUN_STACKS, // taken
+    RUN_STACKS_COMPLETE,
+    RUN_WAITS_THINNED, // short waits that had no stack taken, and that the kept ones stand for
+    RUN_FREQUENCY,     // CPU samples a second; unknown if there are none
+    RUN_KERNEL_NS,     // in bpfprof's hooks, on behalf of targets
+    RUN_BYSTANDER_NS,  // in its hooks, on behalf of other processes
+    RUN_USER_NS,       // bpfprof's own CPU time after start-up
+    RUN_STARTUP_NS,    // from its start until it was profiling
+    RUN_COLUMNS,
+};
+
+extern const struct schema run_schema;
