@@ -10,7 +10,7 @@
 
 // Visits each element of a growable array through a pointer.
 #define array_foreach(item, array)                                           \
-    for (__typeof__(&(array)[0]) item = (array); /* NOLINT(*-parentheses) */ \
+    for (__typeof__((array)[0]) *item = (array); /* NOLINT(*-parentheses) */ \
          (item) && (item) < (array) + arrlen(array); (item)++)
 
 // For `SCOPED(arrfree) int *numbers = NULL`.
