@@ -2,7 +2,9 @@
 
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+# Ubuntu's bpftool on PATH is a wrapper that works only if the running kernel's tools are installed.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell command -v bpftool) \
+                       /usr/sbin/bpftool)
 BPF_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 
 PACKAGES := libbpf libdw libelf jansson libxxhash liblzma libzstd zlib
@@ -22,9 +24,12 @@ SKELETON := $(if $(BPF_SOURCES),$(BUILD)/generated/bpfprof.skel.h)
 USER_SOURCES := $(wildcard user/*.c user/*/*.c)
 USER_OBJECTS := $(USER_SOURCES:%.c=$(BUILD)/%.o)
 
+# A make of its own sees the packages that an earlier line of the recipe installed.
+PARALLEL_MAKE = +$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
+.PHONY: all clean generated
 
 all: $(BUILD)/bpfprof
 
@@ -48,9 +53,15 @@ $(BUILD)/generated/bpfprof.skel.h: $(BUILD)/bpfprof.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name programs >$@
 
+# These two serve tools/lint.
+generated: $(SKELETON)
+print-%:
+	@echo $($*)
+
 clean:
 	rm -rf $(BUILD)
 
-include tests/unit/unit.mk
+include tools/make/prerequisites.mk
+include tests/tests.mk
 
 -include $(USER_OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -1,0 +1,1 @@
+"""Runs shell commands on another kernel, in an emulated machine that has no network or disk."""

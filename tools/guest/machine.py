@@ -1,0 +1,84 @@
+"""Boots a guest, and reads the results of its commands from its console."""
+
+import base64
+import gzip
+import re
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from guest.architectures import AMD64, Architecture
+from guest.errors import GuestError
+from guest.initramfs import build_initramfs
+from guest.kernels import kernel_image
+
+BOOT_TIMEOUT_SECONDS = 120
+RECORD = re.compile(r"^@@(\w+) (\S+)\s*?\n", re.M)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Boot:
+    release: str  # uname -r
+    results: list[Result]  # one for each command
+    kernel_log: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    kernel: str  # one of kernels.VERSIONS
+    architecture: Architecture = AMD64
+    cpus: int = 2
+    memory_mib: int = 1024
+    kernel_arguments: str = ""
+    command_timeout_seconds: int = 120  # after which a command is killed, and the next one runs
+
+    def run(self, commands: Sequence[str], programs: Iterable[Path]) -> Boot:
+        """Runs shell commands in order, in one boot, as root, with `programs` in /bin."""
+        timeout = BOOT_TIMEOUT_SECONDS + self.command_timeout_seconds * len(commands)
+        with tempfile.TemporaryDirectory(prefix="bpfprof-guest-") as scratch:
+            qemu = self._qemu(build_initramfs(Path(scratch), programs, commands))
+            try:
+                console = subprocess.run(qemu, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                         stderr=subprocess.STDOUT, timeout=timeout).stdout
+            except subprocess.TimeoutExpired as hang:
+                console = (hang.stdout or b"") + f"\n(still running after {timeout} s)".encode()
+            except FileNotFoundError:
+                raise GuestError(f"{qemu[0]} is missing: run tools/setup test") from None
+        return _read_console(console.decode(errors="replace"), commands)
+
+    def _qemu(self, initramfs: Path) -> list[str]:
+        # Only a dying kernel may write to the console, which also carries the results.
+        arguments = (f"console={self.architecture.console} loglevel=1 oops=panic panic=-1 "
+                     f"mitigations=off command_timeout={self.command_timeout_seconds} "
+                     f"{self.kernel_arguments}")
+        return [
+            *self.architecture.qemu, "-accel", "tcg", "-smp", str(self.cpus),
+            "-m", str(self.memory_mib), "-nodefaults", "-nic", "none", "-display", "none",
+            "-serial", "stdio", "-no-reboot",
+            "-kernel", str(kernel_image(self.kernel, self.architecture)),
+            "-initrd", str(initramfs), "-append", arguments,
+        ]
+
+
+def _read_console(console: str, commands: Sequence[str]) -> Boot:
+    records = defaultdict(list)
+    for kind, payload in RECORD.findall(console):
+        records[kind].append(gzip.decompress(base64.b64decode(payload)).decode(errors="replace"))
+    if not records["log"]:
+        finished = len(records["stderr"])
+        running = records["release"] and finished < len(commands)
+        where = f"in this command:\n{commands[finished]}" if running else "outside any command"
+        raise GuestError(f"the guest died {where}\nIts console:\n{RECORD.sub('', console)}")
+    results = [Result(int(status), stdout, stderr) for status, stdout, stderr
+               in zip(records["status"], records["stdout"], records["stderr"], strict=True)]
+    return Boot(records["release"][0].strip(), results, records["log"][0])

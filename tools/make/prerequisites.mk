@@ -1,0 +1,21 @@
+# Names everything that the build lacks at once, before a compiler fails on the first of them.
+# It looks for the things themselves, not for packages, so that it holds on any distribution.
+
+NEEDED_COMMANDS = $(firstword $(CC)) $(CLANG) $(BPFTOOL) pkg-config
+NEEDED_HEADERS := stb/stb_ds.h libiberty/demangle.h
+
+$(BUILD)/prerequisites-found:
+	@missing=; \
+	for name in $(NEEDED_COMMANDS); do \
+	    command -v $$name >/dev/null || missing="$$missing $${name##*/}"; done; \
+	for name in $(PACKAGES); do \
+	    pkg-config --exists $$name 2>/dev/null || missing="$$missing $$name"; done; \
+	for name in $(NEEDED_HEADERS); do \
+	    $(CC) $(CFLAGS) -E -include $$name - </dev/null >/dev/null 2>&1 || \
+	    missing="$$missing $$name"; done; \
+	if [ -n "$$missing" ]; then \
+	    echo "Cannot build without:$$missing" >&2; \
+	    echo "On Debian or Ubuntu, install them with: sudo tools/setup build" >&2; exit 1; fi
+	@mkdir -p $(@D) && touch $@
+
+$(USER_OBJECTS) $(BPF_OBJECTS): | $(BUILD)/prerequisites-found
