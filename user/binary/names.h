@@ -37,3 +37,7 @@ unsigned names_lookup(struct names *names, uint64_t offset,
 
 // Roughly how much memory it holds, for deciding what to evict.
 size_t names_memory_bytes(const struct names *names);
+
+// Why some names or lines are missing, or NULL. Any look-up may set it. It does not name the file,
+// and may quote text from the target.
+const char *names_warning(const struct names *names);

@@ -1,0 +1,227 @@
+#include "binary/names.h"
+
+#include "base/array.h"
+#include "binary/build_id.h"
+#include "binary/debug_file.h"
+#include "binary/demangle.h"
+#include "binary/function_ranges.h"
+#include "binary/gopclntab.h"
+#include "binary/plt.h"
+#include "binary/source_index.h"
+#include "binary/symbol_table.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+struct names {
+    struct elf_file *file;
+    char *path;
+    int root_fd;
+    struct build_id build_id;
+    struct error warning;
+    char **results; // the strings of the last look-up
+
+    // Read at the first look-up. Only `symbols` is never NULL after that.
+    struct symbol_table *symbols;
+    struct gopclntab *go;
+    struct source_index *source;
+
+    // Read when an address needs them.
+    struct plt *plt;
+    struct function_range *ranges;
+    bool has_read_ranges;
+};
+
+int names_open(int fd, const struct file_origin *origin, struct names **names, struct error *error)
+{
+    struct elf_file *file;
+    int result = elf_file_open(fd, &file, error);
+    if (result < 0)
+        return result;
+    struct names opened = {
+        .file = file,
+        .path = xstrdup(origin->path),
+        .root_fd = origin->root_fd,
+        .build_id = build_id_read(file),
+    };
+    *names = xmemdup(&opened, sizeof opened);
+    return 0;
+}
+
+static void free_results(struct names *names)
+{
+    array_foreach (result, names->results)
+        free(*result);
+    arrfree(names->results);
+}
+
+void names_close(struct names *names)
+{
+    if (!names)
+        return;
+    free_results(names);
+    arrfree(names->ranges);
+    plt_free(names->plt);
+    source_index_free(names->source);
+    if (names->go)
+        gopclntab_free(names->go);
+    symbol_table_free(names->symbols);
+    elf_file_close(names->file);
+    free(names->path);
+    free(names);
+}
+
+const char *names_build_id(const struct names *names)
+{
+    return names->build_id.hex;
+}
+
+const char *names_warning(const struct names *names)
+{
+    return names->warning.text[0] ? names->warning.text : NULL;
+}
+
+static void read_source(struct names *names, const struct elf_file *file, const char *path)
+{
+    struct file_origin origin = {path, names->root_fd};
+    SCOPED(debug_file_close)
+    struct debug_file *shared = debug_file_find_shared(file, &origin, &names->warning);
+    names->source = source_index_read(file, shared ? shared->elf : NULL, &names->warning);
+}
+
+static void read_tables(struct names *names)
+{
+    const struct elf_file *file = names->file;
+    struct file_origin origin = {names->path, names->root_fd};
+    SCOPED(debug_file_close) struct debug_file *debug = NULL;
+    if (!elf_file_section(file, ".debug_info") || !elf_file_section(file, ".symtab"))
+        debug = debug_file_find(file, &origin, &names->warning);
+    if (!debug)
+        debug = debug_file_unpack(file, &names->warning);
+
+    names->symbols = symbol_table_read(file, debug ? debug->elf : NULL, &names->warning);
+    names->go = gopclntab_read(file);
+    if (debug && elf_file_section(debug->elf, ".debug_info"))
+        read_source(names, debug->elf, debug->path);
+    else
+        read_source(names, file, names->path);
+}
+
+// Holds `text` until the next look-up.
+static const char *keep(struct names *names, char *text)
+{
+    arrput(names->results, text);
+    return text;
+}
+
+static const char *name_by_address(struct names *names, uint64_t address)
+{
+    const char *slash = strrchr(names->path, '/');
+    return keep(names, xasprintf("%s+0x%" PRIx64, slash ? slash + 1 : names->path, address));
+}
+
+static const char *name_of_stub(struct names *names, uint64_t address)
+{
+    if (!plt_holds(names->file, address))
+        return NULL;
+    if (!names->plt)
+        names->plt = plt_read(names->file, names->symbols);
+    const char *target = plt_target(names->plt, address);
+    return target ? keep(names, xasprintf("%s@plt", keep(names, demangle(target)))) : NULL;
+}
+
+static const struct function_range *range_at(struct names *names, uint64_t address)
+{
+    if (!names->has_read_ranges)
+        names->ranges = function_ranges_read(names->file);
+    names->has_read_ranges = true;
+    return function_ranges_find(names->ranges, address);
+}
+
+// Unwind data, where there is any, says how far a symbol with no size reaches.
+static const char *symbol_at(struct names *names, uint64_t address)
+{
+    struct symbol symbol;
+    bool found = symbol_table_find(names->symbols, address, &symbol);
+    if (found && symbol.sized)
+        return symbol.name;
+    const struct function_range *range = range_at(names, address);
+    if (!range)
+        return found ? symbol.name : NULL;
+    if (found && symbol.start >= range->start)
+        return symbol.name;
+    // A signal trampoline's range begins one byte before its symbol.
+    for (uint64_t start = range->start; start - range->start < 2 && start < range->end; start++)
+        if (symbol_table_find(names->symbols, start, &symbol) && !symbol.sized &&
+            symbol.start == start)
+            return symbol.name;
+    return NULL;
+}
+
+static const char *name_of_function(struct names *names, uint64_t address, const char *from_dwarf)
+{
+    const char *stub = name_of_stub(names, address);
+    if (stub)
+        return stub;
+    const char *symbol = symbol_at(names, address);
+    if (symbol || from_dwarf)
+        return keep(names, demangle(symbol ? symbol : from_dwarf));
+    const struct function_range *range = range_at(names, address);
+    return name_by_address(names, range ? range->start : address);
+}
+
+static const char *full_path(struct names *names, const struct source_position *position)
+{
+    const char *directory = position->directory, *path = position->path;
+    if (!path || strnlen(path, PATH_MAX) == PATH_MAX)
+        return "";
+    if (path[0] == '/' || !directory || directory[0] != '/')
+        return path;
+    return keep(names, xasprintf("%.*s/%s", PATH_MAX, directory, path));
+}
+
+static void describe_go(struct names *names, const struct go_function *function, uint64_t address,
+                        struct source_frame *frame)
+{
+    frame->function = keep(names, xasprintf("%.*s", MAX_FUNCTION_NAME_BYTES - 1, function->name));
+    if (!frame->source[0])
+        gopclntab_source(names->go, function, address, &frame->source, &frame->line);
+}
+
+unsigned names_lookup(struct names *names, uint64_t offset,
+                      struct source_frame frames[MAX_INLINE_DEPTH])
+{
+    free_results(names);
+    frames[0] = (struct source_frame){.source = ""};
+    uint64_t address;
+    if (!elf_file_address_of(names->file, offset, &address)) {
+        frames[0].function = name_by_address(names, offset);
+        return 1;
+    }
+    if (!names->symbols)
+        read_tables(names);
+
+    struct source_position positions[MAX_INLINE_DEPTH];
+    unsigned count = names->source ? source_index_find(names->source, address, positions) : 0;
+    for (unsigned i = 0; i < count; i++) {
+        frames[i].function = i ? keep(names, demangle(positions[i].symbol)) : NULL;
+        frames[i].source = full_path(names, &positions[i]);
+        frames[i].line = frames[i].source[0] ? positions[i].line : 0;
+    }
+    struct go_function go;
+    if (names->go && gopclntab_find(names->go, address, &go))
+        describe_go(names, &go, address, &frames[0]);
+    else
+        frames[0].function = name_of_function(names, address, count ? positions[0].symbol : NULL);
+    return count ? count : 1;
+}
+
+size_t names_memory_bytes(const struct names *names)
+{
+    return sizeof *names + arrlenu(names->ranges) * sizeof *names->ranges +
+           (names->symbols ? symbol_table_memory_bytes(names->symbols) : 0) +
+           (names->go ? gopclntab_memory_bytes(names->go) : 0) +
+           (names->source ? source_index_memory_bytes(names->source) : 0) +
+           (names->plt ? plt_memory_bytes(names->plt) : 0);
+}

@@ -1,0 +1,35 @@
+// The function symbols of one program or library, with one name for each address.
+#pragma once
+
+#include "binary/elf_file.h"
+
+#define MAX_SYMBOLS_PER_TABLE 2000000
+
+// One .symtab or .dynsym, as it is in the file. All zeros is empty.
+struct elf_symbols {
+    struct elf_bytes entries, strings;
+};
+
+// Fails, leaving it empty, if the file has no sound table of that type within the limit.
+bool elf_symbols_load(const struct elf_file *file, uint32_t type, struct elf_symbols *symbols);
+void elf_symbols_release(struct elf_symbols *symbols);
+
+// Returns the name, "" if it has none, or NULL past the end of the table.
+const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, Elf64_Sym *symbol);
+
+struct symbol {
+    const char *name; // mangled; lives as long as the table
+    uint64_t start;
+    bool sized; // otherwise it is only assumed to reach the address asked for
+};
+
+struct symbol_table;
+
+// Joins the symbols of `file` with those of its debug file, which may be NULL. The result refers
+// to neither.
+struct symbol_table *symbol_table_read(const struct elf_file *file, const struct elf_file *debug,
+                                       struct error *warning);
+void symbol_table_free(struct symbol_table *table);
+
+bool symbol_table_find(const struct symbol_table *table, uint64_t address, struct symbol *symbol);
+size_t symbol_table_memory_bytes(const struct symbol_table *table);
