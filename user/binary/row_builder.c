@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define MAX_GAPS 1000000
 #define NO_RULE 0 // the index of RULE_NONE
 
 // File offsets.
@@ -118,6 +119,33 @@ bool row_builder_find_gap(const struct row_builder *rows, uint64_t *start, uint6
     *start = span.start + bias;
     *end = span.end + bias;
     return true;
+}
+
+static void append_gaps(const struct row_builder *rows, uint64_t first, uint64_t size,
+                        struct code_gap **gaps)
+{
+    if (arrlen(*gaps) > 0 && first < arrlast(*gaps).end)
+        return;
+    uint64_t start = first, limit = first + size;
+    for (uint64_t end = limit; row_builder_find_gap(rows, &start, &end); start = end, end = limit) {
+        if (arrlen(*gaps) == MAX_GAPS)
+            return;
+        arrput(*gaps, ((struct code_gap){start, end, end - start == size}));
+    }
+}
+
+struct code_gap *row_builder_gaps(const struct row_builder *rows)
+{
+    struct code_gap *gaps = NULL;
+    array_foreach (section, rows->file->sections)
+        if (section->header.sh_flags & SHF_EXECINSTR)
+            append_gaps(rows, section->header.sh_addr, section->header.sh_size, &gaps);
+    // Segments are second best, since some linkers put constants in the same one as code.
+    if (arrlen(rows->file->sections) == 0)
+        array_foreach (segment, rows->file->segments)
+            if (segment->p_type == PT_LOAD)
+                append_gaps(rows, segment->p_vaddr, segment->p_filesz, &gaps);
+    return gaps;
 }
 
 // The parts of the pending spans that overlap nothing committed, nor each other, in order.

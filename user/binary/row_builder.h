@@ -29,6 +29,14 @@ bool row_builder_is_full(const struct row_builder *rows);
 // False if there is none.
 bool row_builder_find_gap(const struct row_builder *rows, uint64_t *start, uint64_t *end);
 
+struct code_gap {
+    uint64_t start, end;
+    bool is_whole_section;
+};
+
+// All the code with no committed rule, in order: a growable array for the caller to free.
+struct code_gap *row_builder_gaps(const struct row_builder *rows);
+
 int row_builder_finish(struct row_builder *rows, struct unwind_table *table, struct error *error);
 
 // For the kinds that have no operands.
