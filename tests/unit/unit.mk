@@ -18,6 +18,8 @@ $(UNIT)/library.a: $(UNIT_LIBRARY)
 $(UNIT)/%_test: $(UNIT)/%_test.o $(UNIT)/library.a
 	$(CC) $(SANITIZE) -o $@ $^ $(USER_LIBS) -lcmocka
 
+include tests/unit/binary/name_fixtures/fixtures.mk
+
 .PHONY: test-unit
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

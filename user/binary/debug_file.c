@@ -21,6 +21,7 @@
 
 struct search {
     struct build_id id;
+    bool lacks_symbols;
     bool has_checksum;
     uint32_t checksum;
     char *places[MAX_PLACES];
@@ -75,12 +76,17 @@ static bool is_same_build(const struct search *search, const struct elf_file *ca
     return search->has_checksum && has_checksum(candidate, search->checksum);
 }
 
+// A link may lead back to the stripped file itself.
+static bool adds_something(const struct search *search, const struct elf_file *candidate)
+{
+    return elf_file_section(candidate, ".debug_info") ||
+           (search->lacks_symbols && elf_file_section(candidate, ".symtab"));
+}
+
 static struct debug_file *consider(struct search *search, int fd, const char *path)
 {
     SCOPED(debug_file_close) struct debug_file *debug = open_debug_file(fd, path);
-    // A link may lead back to the stripped file itself.
-    if (!debug ||
-        (!elf_file_section(debug->elf, ".debug_info") && !elf_file_section(debug->elf, ".symtab")))
+    if (!debug || !adds_something(search, debug->elf))
         return NULL;
     if (is_same_build(search, debug->elf))
         return TAKE(debug);
@@ -158,7 +164,7 @@ static void add_debuglink(struct search *search, const struct elf_file *file, co
 struct debug_file *debug_file_find(const struct elf_file *file, const struct file_origin *origin,
                                    struct error *warning)
 {
-    struct search search = {0};
+    struct search search = {.lacks_symbols = !elf_file_section(file, ".symtab")};
     add_build_id(&search, build_id_read(file));
     add_debuglink(&search, file, origin->path);
     return run_search(&search, origin->root_fd, warning);

@@ -147,7 +147,7 @@ static void write_name(const char *symbol, struct output *output)
 static void remove_abi_tags(char *name)
 {
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 char *demangle(const char *symbol)

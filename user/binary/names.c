@@ -104,7 +104,7 @@ static void read_tables(struct names *names)
     names->go = gopclntab_read(file);
     if (debug && elf_file_section(debug->elf, ".debug_info"))
         read_source(names, debug->elf, debug->path);
-    else
+    else if (elf_file_section(file, ".debug_info"))
         read_source(names, file, names->path);
 }
 

@@ -13,7 +13,7 @@
 #define MAX_UNREAD_BYTES (64 << 20)
 #define MAX_HELD_BYTES (32U << 20)
 
-#define MAX_NAME_BYTES 1024
+#define MAX_NAME_BYTES 1023
 #define CHUNK_BYTES (1 << 20)
 #define FINGERPRINT_BYTES 4096
 

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "binary/demangle.h"
+#include "binary/elf_symbols.h"
 #include "binary/range_index.h"
 
 #include <string.h>

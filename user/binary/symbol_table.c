@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/interner.h"
 #include "binary/demangle.h"
+#include "binary/elf_symbols.h"
 #include "binary/range_index.h"
 
 #include <errno.h>
@@ -25,82 +26,50 @@ struct candidate {
     bool sized, exported, local;
 };
 
-static const Elf64_Shdr *find_table(const struct elf_file *file, uint32_t type)
-{
-    array_foreach (section, file->sections)
-        if (section->header.sh_type == type)
-            return &section->header;
-    return NULL;
-}
-
-static bool is_too_large(const Elf64_Shdr *table)
-{
-    return table && table->sh_size / sizeof(Elf64_Sym) > MAX_SYMBOLS_PER_TABLE;
-}
-
-bool elf_symbols_load(const struct elf_file *file, uint32_t type, struct elf_symbols *symbols)
-{
-    const Elf64_Shdr *table = find_table(file, type);
-    *symbols = (struct elf_symbols){0};
-    if (table && !is_too_large(table) && !(table->sh_flags & SHF_COMPRESSED) &&
-        table->sh_link < arrlenu(file->sections) &&
-        elf_file_load_section(file, table, &symbols->entries) &&
-        elf_file_load_section(file, &file->sections[table->sh_link].header, &symbols->strings))
-        return true;
-    elf_symbols_release(symbols);
-    return false;
-}
-
-void elf_symbols_release(struct elf_symbols *symbols)
-{
-    elf_bytes_release(&symbols->entries);
-    elf_bytes_release(&symbols->strings);
-}
-
-const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, Elf64_Sym *symbol)
-{
-    if (index >= symbols->entries.size / sizeof *symbol)
-        return NULL;
-    memcpy(symbol, symbols->entries.data + index * sizeof *symbol, sizeof *symbol);
-    if (symbol->st_name >= symbols->strings.size)
-        return "";
-    return (const char *)symbols->strings.data + symbol->st_name;
-}
-
 // Hand-written assembly often gives its functions no type.
 static bool is_function(const Elf64_Sym *symbol, const char *name)
 {
     int type = ELF64_ST_TYPE(symbol->st_info);
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+        return false;
     if (type == STT_NOTYPE)
         return name[0] && name[0] != '$' && name[0] != '.';
     return name[0] && (type == STT_FUNC || type == STT_GNU_IFUNC);
 }
 
-// How much code there is from the symbol to the end of its section.
-static uint64_t room_after(const struct elf_file *file, const Elf64_Sym *symbol)
+// Symbols are placed by address, since tools that edit a file leave their section numbers stale.
+static struct indexed_range *find_code(const struct elf_file *file)
 {
-    if (symbol->st_shndx >= arrlenu(file->sections))
-        return 0;
-    const Elf64_Shdr *section = &file->sections[symbol->st_shndx].header;
-    uint64_t into = symbol->st_value - section->sh_addr;
-    return (section->sh_flags & SHF_EXECINSTR) && into < section->sh_size ? section->sh_size - into
-                                                                          : 0;
+    struct indexed_range *code = NULL;
+    array_foreach (section, file->sections) {
+        const Elf64_Shdr *header = &section->header;
+        if (header->sh_flags & SHF_EXECINSTR)
+            range_index_add(&code, header->sh_addr, header->sh_addr + header->sh_size, 0);
+    }
+    bool has_sections = code != NULL;
+    array_foreach (segment, file->segments)
+        if (!has_sections && segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            range_index_add(&code, segment->p_vaddr, segment->p_vaddr + segment->p_memsz, 0);
+    range_index_finish(code);
+    return code;
 }
 
 // The candidates point into `symbols`.
 static void gather(const struct elf_file *file, uint32_t type, struct elf_symbols *symbols,
                    struct candidate **candidates, struct error *warning)
 {
-    if (!elf_symbols_load(file, type, symbols) && find_table(file, type))
+    if (elf_symbols_load(file, type, symbols) == -ENOEXEC)
         error_set(warning, EFBIG,
                   "a symbol table is malformed or has over %d symbols, and is not used",
                   MAX_SYMBOLS_PER_TABLE);
+    SCOPED(arrfree) struct indexed_range *code = find_code(file);
     Elf64_Sym symbol;
     const char *name;
     for (size_t i = 0; (name = elf_symbols_get(symbols, i, &symbol)); i++) {
-        uint64_t room = room_after(file, &symbol);
-        if (!room || !is_function(&symbol, name))
+        const struct indexed_range *section = range_index_find(code, symbol.st_value);
+        if (!section || !is_function(&symbol, name))
             continue;
+        uint64_t room = section->end - symbol.st_value;
         uint64_t assumed = type == SHT_DYNSYM ? 1 : MAX_UNSIZED_BYTES;
         uint64_t size = symbol.st_size ? symbol.st_size : assumed;
         struct candidate candidate = {

@@ -3,20 +3,6 @@
 
 #include "binary/elf_file.h"
 
-#define MAX_SYMBOLS_PER_TABLE 2000000
-
-// One .symtab or .dynsym, as it is in the file. All zeros is empty.
-struct elf_symbols {
-    struct elf_bytes entries, strings;
-};
-
-// Fails, leaving it empty, if the file has no sound table of that type within the limit.
-bool elf_symbols_load(const struct elf_file *file, uint32_t type, struct elf_symbols *symbols);
-void elf_symbols_release(struct elf_symbols *symbols);
-
-// Returns the name, "" if it has none, or NULL past the end of the table.
-const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, Elf64_Sym *symbol);
-
 struct symbol {
     const char *name; // mangled; lives as long as the table
     uint64_t start;
