@@ -3,12 +3,16 @@
 #include <stdarg.h>
 #include <string.h>
 
+void exit_out_of_memory(void)
+{
+    fputs("bpfprof: out of memory\n", stderr);
+    exit(1);
+}
+
 static void *checked(void *memory)
 {
-    if (!memory) {
-        fputs("bpfprof: out of memory\n", stderr);
-        exit(1);
-    }
+    if (!memory)
+        exit_out_of_memory();
     return memory;
 }
 
@@ -41,4 +45,9 @@ char *xasprintf(const char *format, ...)
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
+}
+
+FILE *xopen_memstream(char **text, size_t *length)
+{
+    return checked(open_memstream(text, length));
 }

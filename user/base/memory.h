@@ -6,12 +6,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+_Noreturn void exit_out_of_memory(void);
+
 // These end the program with a message when memory runs out.
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *memory, size_t size) __attribute__((returns_nonnull));
 void *xmemdup(const void *memory, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+FILE *xopen_memstream(char **text, size_t *length) __attribute__((returns_nonnull));
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -1,0 +1,24 @@
+// Quantities as people type and read them.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Returned by value, so that `duration_text(ns).text` can be an argument of printf.
+struct quantity {
+    char text[32];
+};
+
+// Three significant digits: "850ns", "12.3ms", "1.50s", "20.0m", "3.10h".
+struct quantity duration_text(uint64_t ns);
+// "512 B", "16 KiB", "1.51 MiB". Rounded up, so that an upper bound stays one.
+struct quantity bytes_text(uint64_t bytes);
+// "9999", "12.3k", "4.50M".
+struct quantity count_text(uint64_t count);
+// "0%", "<.1%", "4.5%", "45%". "100%" only for the whole.
+struct quantity share_text(uint64_t part, uint64_t whole);
+
+// Reads "10" (seconds), "1.5s", "200ms", "50us", "15m", "2h" or "7d".
+bool duration_parse(const char *text, uint64_t *ns);
+// Reads decimal digits and nothing else.
+bool number_parse(const char *text, uint64_t least, uint64_t most, uint64_t *number);
