@@ -1,0 +1,12 @@
+// The sentences that open a digest, from the threads' counted totals.
+#pragma once
+
+#include "analysis/report.h"
+#include "analysis/samples.h"
+
+// Who was profiled, for how long, and how their time divides.
+const char *headline(struct report *report, const struct profile *profile);
+
+// Why there are no samples of this kind, and what to try.
+const char *why_no_samples(struct report *report, const struct profile *profile,
+                           enum measures measures);

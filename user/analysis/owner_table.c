@@ -1,0 +1,51 @@
+#include "analysis/owner_table.h"
+
+#include "base/array.h"
+#include "base/interner.h"
+
+struct owner {
+    const struct thread *thread;
+    string_id name;
+    struct cost cost;
+};
+
+// A process that calls exec has a row under each of its names.
+static struct owner *owners_of(const struct timing *timing, enum grouping by)
+{
+    struct owner *owners = NULL;
+    struct interner keys = {0};
+    array_foreach (sample, timing->samples) {
+        const struct thread *thread = profile_thread(timing->profile, sample->thread);
+        struct owner owner = {thread, by == BY_THREAD ? thread->name : sample->process};
+        uint32_t key[] = {by == BY_THREAD ? sample->thread : thread->pid, owner.name};
+        uint32_t id = interner_add(&keys, key, sizeof key);
+        if (id >= arrlenu(owners))
+            arrput(owners, owner);
+        cost_add(&owners[id].cost, sample);
+    }
+    interner_clear(&keys);
+    return owners;
+}
+
+struct section *owner_table_add(const struct timing *timing, const char *key, enum grouping by)
+{
+    struct section *section = report_add_section(timing->report, key, NULL);
+    timing_add_columns(timing, section, SCOPE_FLAT);
+    section_add_column(section, (struct column){"pid", "PID", COLUMN_ID});
+    if (by == BY_THREAD)
+        section_add_column(section, (struct column){"tid", "TID", COLUMN_ID});
+    section_add_column(
+        section, (struct column){"name", by == BY_THREAD ? "THREAD" : "PROCESS", COLUMN_TEXT});
+
+    SCOPED(arrfree) struct owner *owners = owners_of(timing, by);
+    array_foreach (owner, owners) {
+        struct cell cells[MAX_TIMING_CELLS];
+        struct cell *next = timing_fill_cells(timing, cells, owner->cost);
+        *next++ = number_cell(owner->thread->pid);
+        if (by == BY_THREAD)
+            *next++ = number_cell(owner->thread->tid);
+        *next = text_cell(profile_string(timing->profile, owner->name));
+        section_add_row(section, cells);
+    }
+    return section;
+}

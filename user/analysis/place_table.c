@@ -1,0 +1,117 @@
+#include "analysis/place_table.h"
+
+#include "base/array.h"
+
+#include <string.h>
+
+struct tally {
+    const struct place *place;
+    struct cost self;
+    struct cost total;
+    uint64_t rank_ns;
+    const struct sample *last; // the latest in `total`, so that recursion counts once
+};
+
+static void add_to_total(struct tally *tally, const struct sample *sample)
+{
+    if (tally->last != sample)
+        cost_add(&tally->total, sample);
+    tally->last = sample;
+}
+
+static void add_sample(const struct timing *timing, const struct places *places,
+                       struct tally *tallies, const struct sample *sample)
+{
+    struct stack stack = profile_stack(timing->profile, sample->stack);
+    struct tally *innermost_own = NULL;
+    for (uint32_t i = 0; i < stack.depth; i++) {
+        struct tally *tally = &tallies[places->of_frame[stack.frames[i]]];
+        add_to_total(tally, sample);
+        if (!tally->place->in_system)
+            innermost_own = tally;
+    }
+    uint32_t depth = self_depth(timing->profile, sample);
+    struct tally *self = &tallies[depth ? places->of_frame[stack.frames[depth - 1]] : NO_PLACE];
+    add_to_total(self, sample);
+    cost_add(&self->self, sample);
+    self->rank_ns += sample->ns;
+    if (timing->query->digest && innermost_own && innermost_own != self)
+        innermost_own->rank_ns += sample->ns;
+}
+
+static int compare_tallies(const void *left, const void *right)
+{
+    const struct tally *a = left;
+    const struct tally *b = right;
+    uint64_t a_total = cost_ns(a->total, MEASURE_BOTH);
+    uint64_t b_total = cost_ns(b->total, MEASURE_BOTH);
+    if (a->rank_ns != b->rank_ns)
+        return a->rank_ns > b->rank_ns ? -1 : 1;
+    if (a_total != b_total)
+        return a_total > b_total ? -1 : 1;
+    if (a->place->in_system != b->place->in_system)
+        return a->place->in_system ? 1 : -1;
+    int order = strcmp(a->place->name, b->place->name);
+    return order ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+static void add_columns(const struct timing *timing, struct section *section, enum grouping by)
+{
+    static const char *const headings[] = {
+        [BY_FUNCTION] = "FUNCTION", [BY_MODULE] = "MODULE", [BY_LINE] = "LINE"};
+    timing_add_columns(timing, section, SCOPE_SELF);
+    timing_add_columns(timing, section, SCOPE_TOTAL);
+    if (by != BY_MODULE)
+        section_add_column(section,
+                           (struct column){"module", "MODULE", COLUMN_TEXT, .optional = true});
+    if (by == BY_LINE) {
+        section_add_column(section, (struct column){"source", NULL, COLUMN_TEXT});
+        section_add_column(section, (struct column){"line", NULL, COLUMN_ID});
+    }
+    section_add_column(section, (struct column){"name", headings[by], COLUMN_TEXT});
+}
+
+static void add_row(const struct timing *timing, struct section *section, enum grouping by,
+                    const struct tally *tally)
+{
+    const struct place *place = tally->place;
+    const char *name = timing_place_name(timing, place);
+    struct cell cells[MAX_TIMING_CELLS];
+    struct cell *next = timing_fill_cells(timing, cells, tally->self);
+    next = timing_fill_cells(timing, next, tally->total);
+    if (by != BY_MODULE)
+        *next++ = text_cell(place->module);
+    if (by == BY_LINE) {
+        *next++ = text_cell(place->source);
+        *next++ = number_cell(place->source ? place->line : VALUE_UNKNOWN);
+    }
+    if (place->source && timing->query->digest)
+        name =
+            report_printf(timing->report, "%s %s:%u", name, basename(place->source), place->line);
+    *next = text_cell(name);
+    section_add_row(section, cells);
+}
+
+struct section *place_table_add(const struct timing *timing, const char *key, enum grouping by)
+{
+    SCOPED(places_clear) struct places places = places_of(timing->profile, by);
+    size_t count = arrlenu(places.all);
+    SCOPED(free) struct tally *tallies = xcalloc(count, sizeof *tallies);
+    for (size_t i = 0; i < count; i++)
+        tallies[i].place = &places.all[i];
+    array_foreach (sample, timing->samples)
+        add_sample(timing, &places, tallies, sample);
+    qsort(tallies, count, sizeof *tallies, compare_tallies);
+
+    struct section *section = report_add_section(timing->report, key, NULL);
+    add_columns(timing, section, by);
+    // Unless asked for an order or a length, a digest leaves out what only passes time on.
+    bool ranked_only = timing->query->digest && !timing->query->sort && !timing->query->limit;
+    for (size_t i = 0; i < count && tallies[i].last; i++) {
+        if (ranked_only && !tallies[i].rank_ns)
+            section->rows_cut++;
+        else
+            add_row(timing, section, by, &tallies[i]);
+    }
+    return section;
+}

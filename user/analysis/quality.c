@@ -1,0 +1,97 @@
+#include "analysis/quality.h"
+
+#include "base/array.h"
+#include "profile/tables.h"
+
+#include <math.h>
+
+static uint64_t total_of(const struct table *table, unsigned column)
+{
+    return table ? table_total(table, column) : VALUE_UNKNOWN;
+}
+
+static uint64_t run_value(const struct profile *profile, unsigned column)
+{
+    const struct table *run = profile_table(profile, &run_schema);
+    return table_rows(run) ? table_values(run, 0)[column] : VALUE_UNKNOWN;
+}
+
+static void add_stack_time(struct quality *quality, const struct profile *profile,
+                           const struct table *samples)
+{
+    for (size_t row = 0; row < table_rows(samples); row++) {
+        stack_id stack = (stack_id)table_keys(samples, row)[SAMPLE_STACK];
+        uint64_t ns = table_values(samples, row)[SAMPLE_NS];
+        quality->stack_time_ns = known_sum(quality->stack_time_ns, ns);
+        if (!profile_stack(profile, stack).incomplete)
+            quality->stack_time_complete_ns = known_sum(quality->stack_time_complete_ns, ns);
+    }
+}
+
+static const char *label_of(const struct profile *profile, const struct table *table, size_t row)
+{
+    return profile_string(profile, (string_id)table_keys(table, row)[0]);
+}
+
+static void add_losses_and_warnings(struct quality *quality, const struct profile *profile)
+{
+    const struct table *dropped = profile_table(profile, &dropped_schema);
+    for (size_t row = 0; row < table_rows(dropped); row++) {
+        struct loss loss = {label_of(profile, dropped, row), table_values(dropped, row)[0]};
+        if (loss.count)
+            arrput(quality->dropped, loss);
+    }
+    const struct table *warnings = profile_table(profile, &warnings_schema);
+    for (size_t row = 0; row < table_rows(warnings); row++)
+        arrput(quality->warnings, label_of(profile, warnings, row));
+}
+
+static struct overhead overhead_of(const struct profile *profile, uint64_t targets_cpu_ns)
+{
+    uint64_t duration_ns = profile_span(profile).duration_ns;
+    struct overhead overhead = {
+        .kernel_ns = run_value(profile, RUN_KERNEL_NS),
+        .user_ns = run_value(profile, RUN_USER_NS),
+        .startup_ns = run_value(profile, RUN_STARTUP_NS),
+        .bystander_ns = run_value(profile, RUN_BYSTANDER_NS),
+        .percent = NAN,
+        .of_duration = duration_ns > targets_cpu_ns,
+    };
+    uint64_t cost_ns = known_sum(overhead.kernel_ns, overhead.user_ns);
+    uint64_t base_ns = overhead.of_duration ? duration_ns : targets_cpu_ns;
+    if (cost_ns != VALUE_UNKNOWN && base_ns != VALUE_UNKNOWN && base_ns)
+        overhead.percent = 100.0 * (double)cost_ns / (double)base_ns;
+    return overhead;
+}
+
+struct quality quality_of(const struct profile *profile)
+{
+    const struct table *cpu = profile_table(profile, &cpu_schema);
+    const struct table *waits = profile_table(profile, &waits_schema);
+    const struct table *threads = profile_table(profile, &threads_schema);
+    struct quality quality = {
+        .has_stacks = cpu || waits,
+        .stacks = run_value(profile, RUN_STACKS),
+        .stacks_complete = run_value(profile, RUN_STACKS_COMPLETE),
+        .waits_thinned = waits ? run_value(profile, RUN_WAITS_THINNED) : VALUE_UNKNOWN,
+        .frequency = cpu ? run_value(profile, RUN_FREQUENCY) : VALUE_UNKNOWN,
+        .sampled_cpu_ns = total_of(cpu, SAMPLE_NS),
+        .exact_cpu_ns = total_of(threads, THREAD_CPU_NS),
+        .sampled_wait_ns = total_of(waits, SAMPLE_NS),
+        .exact_wait_ns =
+            known_sum(total_of(threads, THREAD_RUNQ_NS), total_of(threads, THREAD_BLOCKED_NS)),
+    };
+    if (!quality.has_stacks)
+        quality.stack_time_ns = quality.stack_time_complete_ns = VALUE_UNKNOWN;
+    add_stack_time(&quality, profile, cpu);
+    add_stack_time(&quality, profile, waits);
+    add_losses_and_warnings(&quality, profile);
+    quality.overhead = overhead_of(profile, quality.exact_cpu_ns);
+    return quality;
+}
+
+void quality_clear(struct quality *quality)
+{
+    arrfree(quality->dropped);
+    arrfree(quality->warnings);
+}

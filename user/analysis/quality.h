@@ -1,0 +1,40 @@
+// How far a profile can be trusted, and what taking it cost. Any figure may be VALUE_UNKNOWN.
+#pragma once
+
+#include "profile/profile.h"
+
+struct loss {
+    const char *reason;
+    uint64_t count;
+};
+
+struct overhead {
+    uint64_t kernel_ns, user_ns, startup_ns, bystander_ns;
+    // `percent` is kernel and user time over the targets' CPU time, or over the duration where
+    // that is larger. It is NAN if unknown.
+    double percent;
+    bool of_duration;
+};
+
+struct quality {
+    bool has_stacks; // whether any were asked for
+    uint64_t stacks, stacks_complete;
+    uint64_t stack_time_ns, stack_time_complete_ns;
+    uint64_t waits_thinned;
+    uint64_t frequency;
+    // What the stacks add up to, beside what was counted for the threads.
+    uint64_t sampled_cpu_ns, exact_cpu_ns;
+    uint64_t sampled_wait_ns, exact_wait_ns;
+    struct loss *dropped;
+    const char **warnings;
+    struct overhead overhead;
+};
+
+struct quality quality_of(const struct profile *profile);
+void quality_clear(struct quality *quality);
+
+// Unknown if either is.
+static inline uint64_t known_sum(uint64_t a, uint64_t b)
+{
+    return a == VALUE_UNKNOWN || b == VALUE_UNKNOWN ? VALUE_UNKNOWN : a + b;
+}

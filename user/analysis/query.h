@@ -1,0 +1,31 @@
+// What is asked of a view. All zeros asks for its complete lists, in their usual order.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum grouping {
+    BY_FUNCTION,
+    BY_MODULE,
+    BY_LINE,
+    BY_THREAD,
+    BY_PROCESS,
+    BY_STACK,
+    GROUPING_COUNT,
+};
+
+struct query {
+    // A screenful for a person, with idle waits set apart, and not complete lists for a program.
+    bool digest;
+    enum grouping by;
+    const char *sort;  // a column's name, or NULL
+    size_t limit;      // rows in each list; 0 for the default
+    const char *focus; // a function's name, or NULL
+    bool tree;
+    bool no_idle_split;
+};
+
+const char *grouping_name(enum grouping by);
+
+// How many rows a list may have, given what suits it in a digest.
+size_t query_limit(const struct query *query, size_t digest_rows);

@@ -1,0 +1,48 @@
+// A profile's execution and waits as one list, which is what every view of stacks starts from.
+#pragma once
+
+#include "profile/profile.h"
+
+enum measures {
+    MEASURE_CPU = 1 << 0,
+    MEASURE_WAIT = 1 << 1,
+    MEASURE_BOTH = MEASURE_CPU | MEASURE_WAIT,
+};
+
+struct sample {
+    uint64_t ns;
+    uint64_t count;
+    thread_id thread;
+    string_id process;
+    stack_id stack;
+    string_id reason; // 0 for execution
+    bool is_wait;
+};
+
+struct cost {
+    uint64_t cpu_ns;
+    uint64_t wait_ns;
+};
+
+// A growable array, for the caller to arrfree.
+struct sample *samples_of(const struct profile *profile, enum measures measures);
+
+// How many frames there are before the kernel's.
+uint32_t user_depth(const struct profile *profile, struct stack stack);
+
+// How many frames lead to the one that has the sample as self time, itself included. That is the
+// leaf, but for a wait the innermost user frame if there is one: the kernel only carries it out.
+uint32_t self_depth(const struct profile *profile, const struct sample *sample);
+
+static inline void cost_add(struct cost *cost, const struct sample *sample)
+{
+    *(sample->is_wait ? &cost->wait_ns : &cost->cpu_ns) += sample->ns;
+}
+
+static inline uint64_t cost_ns(struct cost cost, enum measures measures)
+{
+    return (measures & MEASURE_CPU ? cost.cpu_ns : 0) +
+           (measures & MEASURE_WAIT ? cost.wait_ns : 0);
+}
+
+struct cost cost_of(const struct sample *samples);

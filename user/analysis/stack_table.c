@@ -1,0 +1,184 @@
+#include "analysis/stack_table.h"
+
+#include "base/array.h"
+#include "base/interner.h"
+
+// A brief stack keeps this many of its innermost frames.
+#define BRIEF_DEPTH 12
+// With this many named functions of the program's own, a stack can do without its unnamed ones.
+#define ENOUGH_NAMES 3
+
+// A path is these words, then positions in `timing->functions`, innermost first.
+enum {
+    PATH_REASON,
+    PATH_INCOMPLETE,
+    PATH_FLAGS,
+    PATH_HEADER
+};
+
+enum path_flags {
+    PATH_IS_WAIT = 1 << 0,
+    PATH_ENDS_IN_KERNEL = 1 << 1, // whose frames were left out
+    PATH_OUTER_FRAMES_CUT = 1 << 2,
+};
+
+struct path {
+    const uint32_t *words;
+    size_t length;
+    struct cost cost;
+};
+
+struct paths {
+    struct interner words;
+    struct path *all;
+};
+
+typedef void add_frames_fn(const struct timing *timing, struct stack stack, uint32_t **words);
+
+static void add_all_frames(const struct timing *timing, struct stack stack, uint32_t **words)
+{
+    for (uint32_t i = stack.depth; i-- > 0;)
+        arrput(*words, timing->functions.of_frame[stack.frames[i]]);
+}
+
+static const struct place *function_at(const struct timing *timing, struct stack stack, uint32_t i)
+{
+    return &timing->functions.all[timing->functions.of_frame[stack.frames[i]]];
+}
+
+// Leaves out the kernel, the system code that starts a thread, repeats, and unnamed functions.
+static void add_telling_frames(const struct timing *timing, struct stack stack, uint32_t **words)
+{
+    uint32_t end = user_depth(timing->profile, stack);
+    if (end && end < stack.depth && !((*words)[PATH_FLAGS] & PATH_IS_WAIT))
+        (*words)[PATH_FLAGS] |= PATH_ENDS_IN_KERNEL;
+    end = end ? end : stack.depth;
+    uint32_t outermost_own = end;
+    unsigned own_names = 0;
+    for (uint32_t i = end; i-- > 0;) {
+        const struct place *function = function_at(timing, stack, i);
+        outermost_own = function->in_system ? outermost_own : i;
+        own_names += !function->in_system && !function->unnamed;
+    }
+    uint32_t start = outermost_own == end ? 0 : outermost_own;
+    for (uint32_t i = end; i-- > start;) {
+        const struct place *function = function_at(timing, stack, i);
+        uint32_t id = timing->functions.of_frame[stack.frames[i]];
+        bool dispensable = function->unnamed && (function->in_system || own_names >= ENOUGH_NAMES);
+        if (i + 1 < end && (dispensable || arrlast(*words) == id))
+            continue;
+        if (arrlenu(*words) == PATH_HEADER + BRIEF_DEPTH) {
+            (*words)[PATH_FLAGS] |= PATH_OUTER_FRAMES_CUT;
+            (*words)[PATH_INCOMPLETE] = 0;
+            return;
+        }
+        arrput(*words, id);
+    }
+}
+
+static struct paths paths_of(const struct timing *timing, const struct sample *samples,
+                             add_frames_fn *add_frames)
+{
+    struct paths paths = {0};
+    SCOPED(arrfree) uint32_t *words = NULL;
+    array_foreach (sample, samples) {
+        struct stack stack = profile_stack(timing->profile, sample->stack);
+        arrsetlen(words, PATH_HEADER);
+        words[PATH_REASON] = sample->reason;
+        words[PATH_INCOMPLETE] = stack.incomplete;
+        words[PATH_FLAGS] = sample->is_wait ? PATH_IS_WAIT : 0;
+        add_frames(timing, stack, &words);
+        uint32_t id = interner_add(&paths.words, words, arrlenu(words) * sizeof *words);
+        if (id >= arrlenu(paths.all))
+            arrput(paths.all, ((struct path){interner_bytes(&paths.words, id), arrlenu(words)}));
+        cost_add(&paths.all[id].cost, sample);
+    }
+    return paths;
+}
+
+static void paths_clear_scoped(struct paths *paths)
+{
+    interner_clear(&paths->words);
+    arrfree(paths->all);
+}
+
+static const char *incomplete_reason(const struct timing *timing, const struct path *path)
+{
+    string_id reason = path->words[PATH_INCOMPLETE];
+    return reason ? profile_string(timing->profile, reason) : NULL;
+}
+
+static struct cell path_cell(const struct timing *timing, const struct path *path)
+{
+    SCOPED(arrfree) const char **names = NULL;
+    const char *incomplete = incomplete_reason(timing, path);
+    if (timing->query->digest && incomplete)
+        arrput(names, report_printf(timing->report, "[incomplete: %s]", incomplete));
+    if (path->words[PATH_FLAGS] & PATH_OUTER_FRAMES_CUT)
+        arrput(names, "...");
+    for (size_t i = path->length; i-- > PATH_HEADER;)
+        arrput(names, timing_place_name(timing, &timing->functions.all[path->words[i]]));
+    if (path->words[PATH_FLAGS] & PATH_ENDS_IN_KERNEL)
+        arrput(names, "[kernel]");
+    if (timing->query->digest && !names)
+        arrput(names, timing->functions.all[NO_PLACE].name);
+    return stack_cell(timing->report, names, arrlenu(names));
+}
+
+static struct cell reason_cell(const struct timing *timing, const struct path *path)
+{
+    if (path->words[PATH_FLAGS] & PATH_IS_WAIT)
+        return text_cell(profile_string(timing->profile, path->words[PATH_REASON]));
+    return text_cell(timing->query->digest ? "on CPU" : NULL);
+}
+
+static struct column reason_column(const struct timing *timing)
+{
+    return (struct column){"reason", timing->shown & MEASURE_WAIT ? "STATE" : NULL, COLUMN_TEXT};
+}
+
+struct section *stack_table_add(const struct timing *timing, const char *key)
+{
+    struct section *section = report_add_section(timing->report, key, NULL);
+    timing_add_columns(timing, section, SCOPE_FLAT);
+    section_add_column(section, reason_column(timing));
+    section_add_column(section, (struct column){"incomplete", NULL, COLUMN_TEXT});
+    section_add_column(section, (struct column){"stack", "STACK, INNERMOST FIRST", COLUMN_STACK});
+
+    SCOPED(paths_clear) struct paths paths = paths_of(timing, timing->samples, add_all_frames);
+    array_foreach (path, paths.all) {
+        struct cell cells[MAX_TIMING_CELLS];
+        struct cell *next = timing_fill_cells(timing, cells, path->cost);
+        *next++ = reason_cell(timing, path);
+        *next++ = text_cell(incomplete_reason(timing, path));
+        *next = path_cell(timing, path);
+        section_add_row(section, cells);
+    }
+    return section;
+}
+
+struct section *top_stacks_add(const struct timing *timing, const struct sample *samples,
+                               const char *title, size_t limit)
+{
+    struct section *section = report_add_section(timing->report, NULL, title);
+    struct cost whole = cost_of(samples);
+    // Idle waits have no execution to be ranked by.
+    enum measures ranked = cost_ns(whole, timing->ranked) ? timing->ranked : MEASURE_BOTH;
+    section->shape = SHAPE_LIST;
+    section_add_column(section,
+                       (struct column){"time_ns", "TIME", COLUMN_NANOSECONDS, .estimated = true,
+                                       .has_share = true, .whole = cost_ns(whole, ranked)});
+    section_add_column(section, reason_column(timing));
+    section_add_column(section, (struct column){"stack", "STACK", COLUMN_STACK});
+
+    SCOPED(paths_clear) struct paths paths = paths_of(timing, samples, add_telling_frames);
+    array_foreach (path, paths.all) {
+        uint64_t ns = cost_ns(path->cost, ranked);
+        if (ns)
+            section_add_row(section, (struct cell[]){number_cell(ns), reason_cell(timing, path),
+                                                     path_cell(timing, path)});
+    }
+    section_sort(section, "time", &(struct error){0});
+    section_cut(section, limit);
+    return section;
+}

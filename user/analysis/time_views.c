@@ -1,0 +1,125 @@
+// The `cpu`, `offcpu` and `wall` views, which differ only in the time that they show.
+#include "analysis/focus.h"
+#include "analysis/headline.h"
+#include "analysis/owner_table.h"
+#include "analysis/place_table.h"
+#include "analysis/stack_table.h"
+#include "analysis/thread_table.h"
+#include "analysis/tree_table.h"
+#include "analysis/views.h"
+#include "analysis/wait_causes.h"
+#include "base/array.h"
+#include "base/units.h"
+
+// Rows that make a digest about a screenful.
+enum {
+    FUNCTION_ROWS = 10,
+    GROUP_ROWS = 20,
+    WHOLE_STACK_ROWS = 4,
+    TOP_STACK_ROWS = 4,
+    IDLE_ROWS = 2,
+};
+
+static struct section *add_groups(const struct timing *timing, const char *key, enum grouping by)
+{
+    if (by <= BY_LINE)
+        return place_table_add(timing, key, by);
+    struct section *section =
+        by == BY_STACK ? stack_table_add(timing, key) : owner_table_add(timing, key, by);
+    timing_sort_as_asked(timing, section);
+    return section;
+}
+
+// The table that --by names, whose columns are the ones that --sort may name.
+static int add_main_table(const struct timing *timing, size_t rows, struct error *error)
+{
+    const struct query *query = timing->query;
+    bool functions = query->by == BY_FUNCTION;
+    struct section *section = add_groups(timing, functions ? "functions" : "groups", query->by);
+    timing->report->grouped_by = functions ? NULL : grouping_name(query->by);
+    int status = query->sort ? timing_sort(timing, section, query->sort, error) : 0;
+    section_cut(section, rows);
+    return status;
+}
+
+static int fill_complete(const struct timing *timing, struct error *error)
+{
+    const struct query *query = timing->query;
+    size_t limit = query_limit(query, 0);
+    unsigned details = timing->measured & MEASURE_WAIT ? 0 : THREADS_BLOCKED_IS_REMAINDER;
+    section_cut(thread_table_add(timing->report, timing->profile, details), limit);
+    if (query->by != BY_FUNCTION) {
+        struct section *functions = add_groups(timing, "functions", BY_FUNCTION);
+        timing_sort_as_asked(timing, functions);
+        section_cut(functions, limit);
+    }
+    int status = add_main_table(timing, limit, error);
+    if (query->focus)
+        focus_add(timing);
+    if (query->tree)
+        tree_table_add(timing);
+    if (timing->measured & MEASURE_WAIT)
+        wait_causes_add(timing);
+    if (!timing->samples)
+        arrput(timing->report->warnings,
+               why_no_samples(timing->report, timing->profile, timing->shown));
+    return status;
+}
+
+static void add_opening(const struct timing *timing)
+{
+    struct report *report = timing->report;
+    struct section *opening = report_add_section(report, NULL, NULL);
+    arrput(opening->notes, headline(report, timing->profile));
+    if (!timing->samples)
+        arrput(opening->notes, why_no_samples(report, timing->profile, timing->shown));
+}
+
+static void add_idle_waits(const struct timing *timing)
+{
+    const char *title = report_printf(
+        timing->report, "Idle waits, not counted above (--no-idle-split counts them): %s",
+        duration_text(cost_of(timing->idle).wait_ns).text);
+    top_stacks_add(timing, timing->idle, title, query_limit(timing->query, IDLE_ROWS));
+}
+
+static size_t main_table_rows(const struct query *query, bool detail_shown)
+{
+    if (query->by == BY_FUNCTION)
+        return detail_shown ? 0 : query_limit(query, FUNCTION_ROWS);
+    return query_limit(query, query->by == BY_STACK ? WHOLE_STACK_ROWS : GROUP_ROWS);
+}
+
+static int fill_digest(const struct timing *timing, struct error *error)
+{
+    const struct query *query = timing->query;
+    // If the focus matches nothing, the usual tables are shown, so that the run is not lost.
+    bool detail_shown = query->focus ? focus_has_time(timing) : query->tree;
+    add_opening(timing);
+    int status = add_main_table(timing, main_table_rows(query, detail_shown), error);
+    if (query->by == BY_FUNCTION && !detail_shown)
+        top_stacks_add(timing, timing->samples,
+                       "Top stacks, innermost function first:", query_limit(query, TOP_STACK_ROWS));
+    if (query->focus)
+        focus_add(timing);
+    if (query->tree)
+        tree_table_add(timing);
+    if (timing->shown & MEASURE_WAIT)
+        wait_causes_add(timing);
+    if (timing->idle_apart)
+        add_idle_waits(timing);
+    return status;
+}
+
+static int fill(const struct view *view, const struct profile *profile, const struct query *query,
+                struct report *report, struct error *error)
+{
+    struct query asked = *query;
+    asked.no_idle_split |= query->digest && query->focus; // all of its time, idle or not
+    SCOPED(timing_clear) struct timing timing = timing_of(profile, &asked, view->measures, report);
+    return query->digest ? fill_digest(&timing, error) : fill_complete(&timing, error);
+}
+
+const struct view cpu_view = {"cpu", MEASURE_CPU, fill};
+const struct view offcpu_view = {"offcpu", MEASURE_WAIT, fill};
+const struct view wall_view = {"wall", MEASURE_BOTH, fill};

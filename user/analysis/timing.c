@@ -1,0 +1,137 @@
+#include "analysis/timing.h"
+
+#include "analysis/idle.h"
+#include "base/array.h"
+#include "profile/tables.h"
+
+#include <string.h>
+
+static const struct cost_column {
+    const char *key;
+    const char *heading;
+} cost_columns[][MEASURE_BOTH + 1] = {
+    [SCOPE_SELF] = {[MEASURE_CPU] = {"self_cpu_ns", "SELF CPU"},
+                    [MEASURE_WAIT] = {"self_wait_ns", "SELF WAIT"},
+                    [MEASURE_BOTH] = {"self_ns", "SELF"}},
+    [SCOPE_TOTAL] = {[MEASURE_CPU] = {"total_cpu_ns", "TOTAL CPU"},
+                     [MEASURE_WAIT] = {"total_wait_ns", "TOTAL WAIT"},
+                     [MEASURE_BOTH] = {"total_ns", "TOTAL"}},
+    [SCOPE_FLAT] = {[MEASURE_CPU] = {"cpu_ns", "CPU"},
+                    [MEASURE_WAIT] = {"wait_ns", "WAIT"},
+                    [MEASURE_BOTH] = {"total_ns", "TOTAL"}},
+};
+
+struct time_name {
+    enum cost_scope scope;
+    enum measures measures; // 0 if the name is not that of a time that is shown
+};
+
+static struct time_name time_named(const char *name, enum measures shown)
+{
+    for (enum cost_scope scope = SCOPE_SELF; scope <= SCOPE_FLAT; scope++) {
+        for (enum measures measures = MEASURE_CPU; measures <= MEASURE_BOTH; measures++) {
+            const char *key = cost_columns[scope][measures].key;
+            size_t length = strlen(key) - strlen("_ns");
+            if (strncmp(name, key, length) == 0 && (!name[length] || strcmp(name, key) == 0))
+                return (struct time_name){scope, measures & shown};
+        }
+    }
+    return (struct time_name){0};
+}
+
+static void set_idle_apart(struct timing *timing)
+{
+    timing->idle = idle_waits_take(timing->profile, &timing->samples);
+    timing->idle_apart =
+        timing->query->digest && timing->idle && !only_idleness(timing->profile, timing->samples);
+    if (timing->idle_apart)
+        return;
+    array_foreach (wait, timing->idle)
+        arrput(timing->samples, *wait);
+}
+
+struct timing timing_of(const struct profile *profile, const struct query *query,
+                        enum measures shown, struct report *report)
+{
+    enum measures present = (profile_table(profile, &cpu_schema) ? MEASURE_CPU : 0) |
+                            (profile_table(profile, &waits_schema) ? MEASURE_WAIT : 0);
+    enum measures sorted = query->sort ? time_named(query->sort, shown).measures : 0;
+    struct timing timing = {
+        .profile = profile,
+        .query = query,
+        .report = report,
+        .shown = shown,
+        .measured = shown & present,
+        .ranked = sorted ? sorted : shown,
+        .samples = samples_of(profile, shown),
+        .functions = places_of(profile, BY_FUNCTION),
+    };
+    if (!query->no_idle_split)
+        set_idle_apart(&timing);
+    timing.whole = cost_of(timing.samples);
+    return timing;
+}
+
+void timing_clear(struct timing *timing)
+{
+    arrfree(timing->samples);
+    arrfree(timing->idle);
+    places_clear(&timing->functions);
+}
+
+void timing_add_columns(const struct timing *timing, struct section *section, enum cost_scope scope)
+{
+    for (enum measures measures = MEASURE_CPU; measures <= MEASURE_BOTH; measures++) {
+        bool shown = (measures & timing->shown) == measures;
+        struct column column = {
+            .key = cost_columns[scope][measures].key,
+            .heading = shown ? cost_columns[scope][measures].heading : NULL,
+            .type = COLUMN_NANOSECONDS,
+            .estimated = shown,
+            .unmeasured = !shown,
+            .has_share = true,
+            .whole = cost_ns(timing->whole, measures),
+        };
+        section_add_column(section, column);
+    }
+}
+
+struct cell *timing_fill_cells(const struct timing *timing, struct cell *cells, struct cost cost)
+{
+    for (enum measures measures = MEASURE_CPU; measures <= MEASURE_BOTH; measures++) {
+        bool measured = (measures & timing->measured) == measures;
+        *cells++ = number_cell(measured ? cost_ns(cost, measures) : VALUE_UNKNOWN);
+    }
+    return cells;
+}
+
+int timing_sort(const struct timing *timing, struct section *section, const char *name,
+                struct error *error)
+{
+    struct time_name time = time_named(name ? name : "self", timing->shown);
+    if (!time.measures)
+        return section_sort(section, name, error);
+    if (section_column(section, "self") < 0)
+        time.scope = SCOPE_FLAT;
+    else if (time.scope == SCOPE_FLAT)
+        time.scope = SCOPE_SELF;
+    // A sum with an unmeasured part is unknown in every row.
+    if (time.measures & timing->measured)
+        time.measures &= timing->measured;
+    return section_sort(section, cost_columns[time.scope][time.measures].key, error);
+}
+
+const char *timing_place_name(const struct timing *timing, const struct place *place)
+{
+    if (timing->query->digest && place->in_kernel && place->name != place->module)
+        return report_printf(timing->report, "%s [k]", place->name);
+    return place->name;
+}
+
+void timing_sort_as_asked(const struct timing *timing, struct section *section)
+{
+    struct error no_such_column;
+    timing_sort(timing, section, NULL, &no_such_column);
+    if (timing->query->sort)
+        timing_sort(timing, section, timing->query->sort, &no_such_column);
+}

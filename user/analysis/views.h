@@ -1,0 +1,26 @@
+// A view is a pure function from a profile and a query to a report.
+#pragma once
+
+#include "analysis/query.h"
+#include "analysis/report.h"
+#include "analysis/samples.h"
+
+struct view {
+    const char *name;
+    enum measures measures; // the time that it shows by stack; 0 if it has no stacks
+    int (*fill)(const struct view *view, const struct profile *profile, const struct query *query,
+                struct report *report, struct error *error);
+};
+
+extern const struct view cpu_view;
+extern const struct view offcpu_view;
+extern const struct view wall_view;
+extern const struct view threads_view;
+
+// The profile and the query must outlive the report. It fails only for a query that view_check
+// refuses.
+int view_run(const struct view *view, const struct profile *profile, const struct query *query,
+             struct report **report, struct error *error);
+
+// Refuses a query that the view cannot answer for any profile, so that no run is wasted on it.
+int view_check(const struct view *view, const struct query *query, struct error *error);
