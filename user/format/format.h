@@ -1,0 +1,36 @@
+// The ways to write results out.
+#pragma once
+
+#include "analysis/report.h"
+#include "analysis/samples.h"
+
+#define DEFAULT_TEXT_WIDTH 100
+
+// What a format may draw on.
+struct results {
+    const struct profile *profile;
+    const struct report *report;
+    enum measures measures; // the view's
+    size_t width;           // of a line of text
+};
+
+struct format {
+    const char *name;
+    const char *extensions[3]; // ends in NULL
+    bool digest;               // what the report's query should ask for
+    bool stacks_only;          // it holds the profile's stacks, and nothing of the report
+    // A failure shows in ferror(out).
+    void (*write)(FILE *out, const struct results *results);
+};
+
+extern const struct format text_format;
+extern const struct format json_format;
+extern const struct format folded_format;
+
+// Ends in NULL.
+extern const struct format *const all_formats[];
+
+// NULL if there is none.
+const struct format *format_named(const char *name);
+// By its extension; text if that is not known.
+const struct format *format_for_path(const char *path);

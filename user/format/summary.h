@@ -1,0 +1,6 @@
+// The lines that end every report: how far it can be trusted, and what it cost.
+#pragma once
+
+#include "analysis/quality.h"
+
+void summary_write(FILE *out, const struct quality *quality, size_t width);
