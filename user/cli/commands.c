@@ -1,0 +1,64 @@
+#include "cli/commands.h"
+
+#include "cli/one_shot.h"
+#include "collect/session.h"
+
+#include <string.h>
+
+#define ONE_SHOT_OPTIONS (OPTIONS_TARGETS | OPTIONS_OUTPUT | OPTIONS_ROWS)
+
+const struct command commands[] = {
+    {
+        .name = "cpu",
+        .summary = "Where does CPU time go?",
+        .examples = "  bpfprof cpu -p 1234 -d 10\n"
+                    "  bpfprof cpu -F 999 --by line -- ./program input\n"
+                    "  bpfprof cpu -a -d 30 -o host.folded",
+        .options = ONE_SHOT_OPTIONS | OPTIONS_FREQUENCY | OPTIONS_STACKS,
+        .collect = COLLECT_CPU,
+        .view = &cpu_view,
+        .run = one_shot_run,
+    },
+    {
+        .name = "offcpu",
+        .summary = "Where do threads wait, and for what?",
+        .examples = "  bpfprof offcpu -p 1234 -d 10\n"
+                    "  bpfprof offcpu -p 1234 -d 10 --focus pthread_mutex_lock\n"
+                    "  bpfprof offcpu -o waits.json -- ./program input",
+        .options = ONE_SHOT_OPTIONS | OPTIONS_STACKS | OPTIONS_IDLE,
+        .collect = COLLECT_WAITS,
+        .view = &offcpu_view,
+        .run = one_shot_run,
+    },
+    {
+        .name = "wall",
+        .summary = "Where does all the time go? Per function: execution + wait.",
+        .examples = "  bpfprof wall -p 1234 -d 10\n"
+                    "  bpfprof wall -p 1234 -d 10 --sort self_cpu\n"
+                    "  bpfprof wall --tree -- ./program input",
+        .options = ONE_SHOT_OPTIONS | OPTIONS_FREQUENCY | OPTIONS_STACKS | OPTIONS_IDLE,
+        .collect = COLLECT_CPU | COLLECT_WAITS | COLLECT_RIVALS,
+        .view = &wall_view,
+        .run = one_shot_run,
+    },
+    {
+        .name = "threads",
+        .summary = "What did each thread do, and how much of its stack did it use?",
+        .examples = "  bpfprof threads -p 1234 -d 10\n"
+                    "  bpfprof threads --sort stack_peak -- ./program input",
+        .options = ONE_SHOT_OPTIONS,
+        .collect = COLLECT_SWITCHES | COLLECT_STACK_USE,
+        .view = &threads_view,
+        .run = one_shot_run,
+    },
+    {0},
+};
+
+const struct command *command_named(const char *name)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        if (strcmp(command->name, name) == 0)
+            return command;
+    }
+    return NULL;
+}

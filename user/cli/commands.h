@@ -1,0 +1,33 @@
+// The commands. Each is one row of a table.
+#pragma once
+
+#include "analysis/views.h"
+
+struct options;
+
+// The options that a command takes, in groups.
+enum option_groups {
+    OPTIONS_TARGETS = 1 << 0,   // whom to profile, and for how long
+    OPTIONS_FREQUENCY = 1 << 1, // -F
+    OPTIONS_OUTPUT = 1 << 2,    // -f, -o
+    OPTIONS_ROWS = 1 << 3,      // --sort, --limit
+    OPTIONS_STACKS = 1 << 4,    // --by, --focus, --tree
+    OPTIONS_IDLE = 1 << 5,      // --no-idle-split
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *examples;
+    unsigned options; // enum option_groups
+    unsigned collect; // enum collect_flags
+    const struct view *view;
+    // Returns the exit status.
+    int (*run)(const struct command *command, const struct options *options);
+};
+
+// Ends in a row with no name.
+extern const struct command commands[];
+
+// NULL if there is none.
+const struct command *command_named(const char *name);

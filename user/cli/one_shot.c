@@ -1,0 +1,63 @@
+#include "cli/one_shot.h"
+
+#include "cli/message.h"
+#include "cli/present.h"
+#include "cli/progress.h"
+#include "cli/signals.h"
+#include "profile/merge.h"
+
+static int gather(struct session *session, const struct options *options, struct profile *all,
+                  struct error *error)
+{
+    struct progress progress = progress_start(&options->session);
+    struct profile *interval = NULL;
+    int status = 0;
+    while ((status = session_next(session, &interval, error)) > 0) {
+        profile_merge(all, interval);
+        profile_free(interval);
+        progress_update(&progress, all);
+    }
+    progress_erase(&progress);
+    return status;
+}
+
+// If profiling fails part of the way, what came before is still shown.
+static bool profile_and_present(const struct command *command, const struct options *options,
+                                struct session *session, struct output *output)
+{
+    struct error error;
+    SCOPED(profile_free) struct profile *all = profile_new();
+    bool gathered = gather(session, options, all, &error) == 0;
+    if (!gathered)
+        complain("%s", error.text);
+    if (!gathered && !profile_span(all).duration_ns)
+        return false;
+    if (present(command->view, all, options, output, &error) < 0) {
+        complain("%s", error.text);
+        return false;
+    }
+    return gathered;
+}
+
+int one_shot_run(const struct command *command, const struct options *options)
+{
+    struct error error;
+    struct session *session = NULL;
+    SCOPED(output_close) struct output output = {.fd = -1};
+    // Opening a FIFO waits for its reader, and Ctrl-C must be able to end that.
+    int status = output_open(&output, options->output, &error);
+    if (status == 0) {
+        signals_catch();
+        status = session_open(&options->session, &session, &error);
+    }
+    if (status < 0) {
+        complain("%s", error.text);
+        return EXIT_FAILED;
+    }
+    signals_watch(session);
+    bool done = profile_and_present(command, options, session, &output);
+    signals_unwatch();
+    session_close(session);
+    int command_status = signals_await_command();
+    return done ? command_status : EXIT_FAILED;
+}

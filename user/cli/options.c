@@ -1,0 +1,299 @@
+#include "cli/options.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "cli/message.h"
+
+#include <argp.h>
+#include <limits.h>
+
+#define DEFAULT_FREQUENCY 99
+#define DRAIN_INTERVAL_NS NS_PER_S
+
+enum long_option {
+    OPTION_CGROUP = 0x100,
+    OPTION_NO_CHILDREN,
+    OPTION_SORT,
+    OPTION_LIMIT,
+    OPTION_BY,
+    OPTION_FOCUS,
+    OPTION_TREE,
+    OPTION_NO_IDLE_SPLIT,
+    OPTION_VERBOSE,
+};
+
+static const struct known_option {
+    enum option_groups group;
+    struct argp_option argp;
+} known_options[] = {
+    {OPTIONS_TARGETS, {.doc = "Whom to profile:"}},
+    {OPTIONS_TARGETS,
+     {"pid", 'p', "PID[,PID...]", 0, "These processes and their descendants, present and future"}},
+    {OPTIONS_TARGETS, {"tid", 't', "TID[,TID...]", 0, "These threads"}},
+    {OPTIONS_TARGETS, {"cgroup", OPTION_CGROUP, "PATH", 0, "A cgroup v2 and all beneath it"}},
+    {OPTIONS_TARGETS, {"all", 'a', NULL, 0, "Every process in bpfprof's PID namespace"}},
+    {OPTIONS_TARGETS,
+     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the descendants of -p or COMMAND"}},
+    {OPTIONS_TARGETS, {.doc = "How to profile:"}},
+    {OPTIONS_TARGETS,
+     {"duration", 'd', "TIME", 0,
+      "Stop after TIME (10, 1.5s, 200ms, 15m, 2h), if not at Ctrl-C or the targets' exit"}},
+    {OPTIONS_FREQUENCY, {"frequency", 'F', "HZ", 0, "CPU samples a second (default: 99)"}},
+    {OPTIONS_TARGETS,
+     {"verbose", OPTION_VERBOSE, NULL, 0, "Print libbpf's and the verifier's messages"}},
+    {OPTIONS_OUTPUT, {.doc = "What to write:"}},
+    {OPTIONS_OUTPUT,
+     {"format", 'f', "FORMAT", 0, "text, json or folded (default: by FILE's extension, or text)"}},
+    {OPTIONS_OUTPUT, {"output", 'o', "FILE", 0, "Write to FILE, not to standard output"}},
+    {OPTIONS_ROWS, {"sort", OPTION_SORT, "COLUMN", 0, "Order rows by COLUMN, such as cpu or name"}},
+    {OPTIONS_ROWS,
+     {"limit", OPTION_LIMIT, "ROWS", 0, "Rows in each list (default: a screenful; all in JSON)"}},
+    {OPTIONS_STACKS,
+     {"by", OPTION_BY, "GROUP", 0, "function (default), module, line, thread, process or stack"}},
+    {OPTIONS_STACKS, {"focus", OPTION_FOCUS, "FUNC", 0, "Show the callers and callees of FUNC"}},
+    {OPTIONS_STACKS, {"tree", OPTION_TREE, NULL, 0, "Show the call tree and its heaviest path"}},
+    {OPTIONS_IDLE,
+     {"no-idle-split", OPTION_NO_IDLE_SPLIT, NULL, 0, "Count idle waits with all the others"}},
+};
+
+struct parse {
+    struct options *options;
+    struct error *error;
+};
+
+static int add_ids(pid_t **ids, const char *kind, const char *list, struct error *error)
+{
+    SCOPED(free) char *copy = xstrdup(list);
+    for (char *rest = copy; rest;) {
+        const char *word = strsep(&rest, ",");
+        uint64_t id = 0;
+        if (!number_parse(word, 1, INT_MAX, &id))
+            return error_set(error, EINVAL, "'%.64s' is not a %s: give numbers, joined by commas",
+                             word, kind);
+        if (arrlenu(*ids) == MAX_TARGET_IDS)
+            return error_set(error, EINVAL, "too many %ss: the limit is %d", kind, MAX_TARGET_IDS);
+        arrput(*ids, (pid_t)id);
+    }
+    return 0;
+}
+
+static int set_duration(uint64_t *ns, const char *text, struct error *error)
+{
+    if (duration_parse(text, ns) && *ns)
+        return 0;
+    return error_set(error, EINVAL,
+                     "'%.64s' is not a duration above zero, such as 10, 1.5s, 200ms, 15m or 2h",
+                     text);
+}
+
+static int set_frequency(unsigned *frequency, const char *text, struct error *error)
+{
+    uint64_t number = 0;
+    if (!number_parse(text, 1, MAX_FREQUENCY, &number))
+        return error_set(error, EINVAL, "'%.64s' is not a frequency from 1 to %d", text,
+                         MAX_FREQUENCY);
+    *frequency = (unsigned)number;
+    return 0;
+}
+
+static int set_limit(size_t *limit, const char *text, struct error *error)
+{
+    uint64_t number = 0;
+    if (!number_parse(text, 1, SIZE_MAX, &number))
+        return error_set(error, EINVAL, "--limit needs a number of rows above zero, not '%.64s'",
+                         text);
+    *limit = number;
+    return 0;
+}
+
+static void add_choice(struct error *error, const char *name, bool first)
+{
+    size_t used = strlen(error->text);
+    snprintf(error->text + used, sizeof error->text - used, "%s %s", first ? "" : ",", name);
+}
+
+static int set_format(const struct format **format, const char *name, struct error *error)
+{
+    *format = format_named(name);
+    if (*format)
+        return 0;
+    error_set(error, EINVAL, "unknown format '%.64s': the formats are", name);
+    for (size_t i = 0; all_formats[i]; i++)
+        add_choice(error, all_formats[i]->name, i == 0);
+    return -EINVAL;
+}
+
+static int set_grouping(enum grouping *by, const char *name, struct error *error)
+{
+    for (*by = 0; *by < GROUPING_COUNT; ++*by) {
+        if (strcmp(grouping_name(*by), name) == 0)
+            return 0;
+    }
+    error_set(error, EINVAL, "cannot group by '%.64s': the groups are", name);
+    for (enum grouping i = 0; i < GROUPING_COUNT; i++)
+        add_choice(error, grouping_name(i), i == 0);
+    return -EINVAL;
+}
+
+static int set_name(const char **slot, const char *option, const char *text, struct error *error)
+{
+    if (!*text)
+        return error_set(error, EINVAL, "%s needs a name, not an empty string", option);
+    if (*slot)
+        return error_set(error, EINVAL, "%s can be given only once", option);
+    *slot = text;
+    return 0;
+}
+
+static int set_flag(bool *flag)
+{
+    *flag = true;
+    return 0;
+}
+
+static int apply(struct options *options, int key, const char *text, struct error *error)
+{
+    struct session_options *session = &options->session;
+    struct query *query = &options->query;
+    switch (key) {
+    case 'p':
+        return add_ids(&options->pids, "PID", text, error);
+    case 't':
+        return add_ids(&options->tids, "TID", text, error);
+    case OPTION_CGROUP:
+        return set_name(&session->targets.cgroup, "--cgroup", text, error);
+    case 'a':
+        return set_flag(&session->targets.all);
+    case OPTION_NO_CHILDREN:
+        return set_flag(&session->targets.no_children);
+    case 'd':
+        return set_duration(&session->duration_ns, text, error);
+    case 'F':
+        return set_frequency(&session->frequency, text, error);
+    case OPTION_VERBOSE:
+        return set_flag(&session->verbose);
+    case 'f':
+        return set_format(&options->format, text, error);
+    case 'o':
+        return set_name(&options->output, "--output", text, error);
+    case OPTION_SORT:
+        return set_name(&query->sort, "--sort", text, error);
+    case OPTION_LIMIT:
+        return set_limit(&query->limit, text, error);
+    case OPTION_BY:
+        return set_grouping(&query->by, text, error);
+    case OPTION_FOCUS:
+        return set_name(&query->focus, "--focus", text, error);
+    case OPTION_TREE:
+        return set_flag(&query->tree);
+    case OPTION_NO_IDLE_SPLIT:
+        return set_flag(&query->no_idle_split);
+    case ARGP_KEY_ARG:
+        return error_set(error, EINVAL,
+                         "unexpected '%.64s': a PID goes after -p, and a command after --", text);
+    default:
+        return -ARGP_ERR_UNKNOWN;
+    }
+}
+
+static error_t on_option(int key, char *text, struct argp_state *state)
+{
+    const struct parse *parse = state->input;
+    return -apply(parse->options, key, text, parse->error);
+}
+
+static int run_argp(const struct command *command, int argc, char **argv, struct parse *parse)
+{
+    struct argp_option offered[COUNT_OF(known_options) + 1] = {0};
+    for (size_t i = 0, count = 0; i < COUNT_OF(known_options); i++) {
+        if (known_options[i].group & command->options)
+            offered[count++] = known_options[i].argp;
+    }
+    SCOPED(free) char *doc = xasprintf("%s\vExamples:\n%s", command->summary, command->examples);
+    SCOPED(free) char *name = xasprintf("bpfprof %s", command->name);
+    SCOPED(free) char **words = xcalloc((size_t)argc + 1, sizeof *words);
+    memcpy(words, argv, (size_t)argc * sizeof *words);
+    words[0] = name;
+    const struct argp argp = {offered, on_option, "[-- COMMAND...]", doc};
+    argp_err_exit_status = EXIT_USAGE;
+    return -argp_parse(&argp, argc, words, ARGP_IN_ORDER, NULL, parse);
+}
+
+static int check_targets(const struct targets *targets, struct error *error)
+{
+    bool chosen = targets->pid_count || targets->tid_count || targets->cgroup;
+    if (targets->command && !targets->command[0])
+        return error_set(error, EINVAL, "no command after --");
+    if (!chosen && !targets->all && !targets->command)
+        return error_set(error, EINVAL,
+                         "no target: give -p PID, -t TID, --cgroup PATH, -a, or -- COMMAND");
+    if (targets->command && (chosen || targets->all))
+        return error_set(error, EINVAL,
+                         "-- COMMAND cannot be combined with -p, -t, --cgroup or -a");
+    if (targets->all && chosen)
+        return error_set(error, EINVAL, "-a cannot be combined with -p, -t or --cgroup");
+    if (targets->no_children && !targets->pid_count && !targets->command)
+        return error_set(error, EINVAL, "--no-children needs -p or -- COMMAND");
+    return 0;
+}
+
+static int check_output(const struct command *command, const struct options *options,
+                        struct error *error)
+{
+    const struct format *format = options->format;
+    const struct query *query = &options->query;
+    if (options->session.targets.command && format != &text_format && !options->output)
+        return error_set(error, EINVAL,
+                         "%s output needs -o FILE, since the command keeps standard output",
+                         format->name);
+    if (format->stacks_only && !command->view->measures)
+        return error_set(error, EINVAL, "%s output holds stacks, and `%s` takes none", format->name,
+                         command->name);
+    if (format->stacks_only && (query->sort || query->limit || query->focus || query->tree ||
+                                (query->by != BY_FUNCTION && query->by != BY_STACK)))
+        return error_set(error, EINVAL,
+                         "%s output holds every stack, so it takes no --sort, --limit, --by, "
+                         "--focus or --tree",
+                         format->name);
+    return view_check(command->view, query, error);
+}
+
+static void settle_defaults(struct options *options)
+{
+    struct targets *targets = &options->session.targets;
+    targets->pids = options->pids;
+    targets->pid_count = arrlenu(options->pids);
+    targets->tids = options->tids;
+    targets->tid_count = arrlenu(options->tids);
+    if (options->output && strcmp(options->output, "-") == 0)
+        options->output = NULL;
+    if (!options->format)
+        options->format = options->output ? format_for_path(options->output) : &text_format;
+    options->query.digest = options->format->digest;
+}
+
+int options_parse(const struct command *command, int argc, char **argv, struct options *options,
+                  struct error *error)
+{
+    *options = (struct options){.session = {.collect = command->collect,
+                                            .frequency = DEFAULT_FREQUENCY,
+                                            .interval_ns = DRAIN_INTERVAL_NS}};
+    int own = 1;
+    while (own < argc && strcmp(argv[own], "--") != 0)
+        own++;
+    if (own < argc)
+        options->session.targets.command = &argv[own + 1];
+    error_set(error, EINVAL, "cannot read the command line");
+    if (run_argp(command, own, argv, &(struct parse){options, error}) < 0)
+        return -EINVAL;
+    settle_defaults(options);
+    int status = check_targets(&options->session.targets, error);
+    return status < 0 ? status : check_output(command, options, error);
+}
+
+void options_clear(struct options *options)
+{
+    arrfree(options->pids);
+    arrfree(options->tids);
+}

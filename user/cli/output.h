@@ -1,0 +1,28 @@
+// Where results go. It is opened before profiling starts, and left as it was until they are ready.
+#pragma once
+
+#include "base/error.h"
+#include "format/format.h"
+
+struct output {
+    const char *path; // NULL for standard output
+    int fd;
+    bool created; // by us, and still empty
+};
+
+int output_open(struct output *output, const char *path, struct error *error);
+
+// Replaces what the file held, and closes it. A reader that has gone away is no failure.
+int output_write(struct output *output, const struct format *format, const struct results *results,
+                 struct error *error);
+
+// Removes a file that was created but never written.
+void output_close(struct output *output);
+
+static inline void output_close_scoped(struct output *output)
+{
+    output_close(output);
+}
+
+// The terminal's, or DEFAULT_TEXT_WIDTH if the descriptor is not one.
+size_t line_width(int fd);

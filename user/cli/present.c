@@ -1,0 +1,23 @@
+#include "cli/present.h"
+
+#include "base/array.h"
+#include "cli/message.h"
+#include "format/summary.h"
+
+int present(const struct view *view, const struct profile *profile, const struct options *options,
+            struct output *output, struct error *error)
+{
+    SCOPED(report_free) struct report *report = NULL;
+    int status = view_run(view, profile, &options->query, &report, error);
+    if (status < 0)
+        return status;
+    struct results results = {profile, report, view->measures, line_width(output->fd)};
+    status = output_write(output, options->format, &results, error);
+    if (status < 0)
+        return status;
+    array_foreach (warning, report->warnings)
+        complain("warning: %s", *warning);
+    if (options->format->stacks_only)
+        summary_write(stderr, &report->quality, line_width(STDERR_FILENO));
+    return 0;
+}

@@ -1,0 +1,10 @@
+// Shows a finished profile as the options ask.
+#pragma once
+
+#include "cli/options.h"
+#include "cli/output.h"
+
+// Writes the view to the output, and its warnings to standard error. The summary goes there too if
+// the format has no place for it.
+int present(const struct view *view, const struct profile *profile, const struct options *options,
+            struct output *output, struct error *error);

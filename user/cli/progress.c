@@ -1,0 +1,62 @@
+#include "cli/progress.h"
+
+#include "base/units.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "profile/tables.h"
+
+#include <string.h>
+
+#define ERASE_LINE "\r\033[K"
+
+static void draw(struct progress *progress, const char *text)
+{
+    // A job in the background would write over the shell's prompt.
+    pid_t foreground = progress->enabled ? tcgetpgrp(STDERR_FILENO) : -1;
+    if (!progress->enabled || (foreground > 0 && foreground != getpgrp()))
+        return;
+    fprintf(stderr, ERASE_LINE "%.*s", (int)line_width(STDERR_FILENO) - 1, text);
+    progress->on_screen = true;
+}
+
+struct progress progress_start(const struct session_options *options)
+{
+    const char *terminal = getenv("TERM");
+    bool dumb = terminal && strcmp(terminal, "dumb") == 0;
+    struct progress progress = {
+        .enabled = isatty(STDERR_FILENO) && !dumb && !options->targets.command,
+        .duration_ns = options->duration_ns,
+    };
+    draw(&progress, "Profiling. Ctrl-C stops and shows the results.");
+    return progress;
+}
+
+static void give_new_warnings(struct progress *progress, const struct profile *so_far)
+{
+    const struct table *warnings = profile_table(so_far, &warnings_schema);
+    while (progress->warnings_given < table_rows(warnings)) {
+        string_id text = (string_id)table_keys(warnings, progress->warnings_given++)[0];
+        progress_erase(progress);
+        complain("warning: %s", profile_string(so_far, text));
+    }
+}
+
+void progress_update(struct progress *progress, const struct profile *so_far)
+{
+    give_new_warnings(progress, so_far);
+    char line[160];
+    size_t threads = table_rows(profile_table(so_far, &threads_schema));
+    snprintf(line, sizeof line,
+             "Profiling %zu thread%s: %s%s%s. Ctrl-C stops and shows the results.", threads,
+             threads == 1 ? "" : "s", duration_text(profile_span(so_far).duration_ns).text,
+             progress->duration_ns ? " of " : "",
+             progress->duration_ns ? duration_text(progress->duration_ns).text : "");
+    draw(progress, line);
+}
+
+void progress_erase(struct progress *progress)
+{
+    if (progress->on_screen)
+        fputs(ERASE_LINE, stderr);
+    progress->on_screen = false;
+}

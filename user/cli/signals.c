@@ -1,0 +1,83 @@
+#include "cli/signals.h"
+
+#include "cli/message.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+// Handlers run only on the main thread, since the session's threads take no signals.
+static struct session *_Atomic watched;
+static _Atomic pid_t command_pid;
+static _Atomic bool stop_wanted;
+static _Atomic int to_pass_on;
+
+// The command stays a zombie, so that its PID cannot go to a process that we might then signal.
+static bool command_has_exited(int flags, siginfo_t *info)
+{
+    *info = (siginfo_t){0};
+    return waitid(P_PID, (id_t)command_pid, info, WEXITED | WNOWAIT | flags) == 0 && info->si_pid;
+}
+
+static void act(void)
+{
+    siginfo_t info;
+    int number = command_pid ? atomic_exchange(&to_pass_on, 0) : 0;
+    if (number)
+        kill(command_pid, number);
+    if (watched && (stop_wanted || (command_pid && command_has_exited(WNOHANG, &info))))
+        session_stop(watched);
+}
+
+static void on_signal(int number)
+{
+    int saved_errno = errno;
+    if (number != SIGCHLD)
+        stop_wanted = true;
+    if (number == SIGTERM || number == SIGHUP)
+        to_pass_on = number;
+    act();
+    errno = saved_errno;
+}
+
+void signals_catch(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP};
+    struct sigaction hangup;
+    sigemptyset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGCHLD, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // as under nohup
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+void signals_watch(struct session *session)
+{
+    command_pid = session_command_pid(session);
+    watched = session;
+    act();
+}
+
+void signals_unwatch(void)
+{
+    watched = NULL;
+}
+
+int signals_await_command(void)
+{
+    siginfo_t info;
+    if (!command_pid)
+        return EXIT_DONE;
+    while (!command_has_exited(0, &info)) {
+        if (errno != EINTR) {
+            complain("cannot learn the command's exit status: %m");
+            return EXIT_FAILED;
+        }
+    }
+    waitpid(atomic_exchange(&command_pid, 0), NULL, 0);
+    return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}

@@ -1,0 +1,74 @@
+// Finds the command, and runs it.
+#include "cli/commands.h"
+#include "cli/message.h"
+#include "cli/options.h"
+
+#include <argp.h>
+#include <fcntl.h>
+#include <string.h>
+
+const char *argp_program_version = "bpfprof 0.1.0";
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: bpfprof COMMAND [OPTION...] [-- PROGRAM [ARGUMENT...]]\n"
+          "Shows where a program's time goes, running and waiting, with whole stacks.\n\n"
+          "Commands:\n",
+          out);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(out, "  %-9s %s\n", command->name, command->summary);
+    fputs("\nExamples:\n"
+          "  bpfprof wall -p 1234 -d 10       a running process, for ten seconds\n"
+          "  bpfprof cpu -- ./program input   a program, from start to exit\n"
+          "  bpfprof offcpu -a -o all.folded  the whole host until Ctrl-C, for a flame graph\n\n"
+          "`bpfprof COMMAND --help` lists a command's options; `bpfprof --version` its version.\n",
+          out);
+}
+
+// Or the next file opened would take a closed one's number, and get what was meant for it.
+static void fill_closed_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0)
+            return;
+    }
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct error error;
+    SCOPED(options_clear) struct options options = {0};
+    if (options_parse(command, argc, argv, &options, &error) < 0) {
+        complain("%s", error.text);
+        return EXIT_USAGE;
+    }
+    return command->run(command, &options);
+}
+
+static bool is_any(const char *word, const char *first, const char *second)
+{
+    return strcmp(word, first) == 0 || strcmp(word, second) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_standard_descriptors();
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (is_any(argv[1], "--help", "help") || is_any(argv[1], "-h", "-?")) {
+        print_help(stdout);
+        return EXIT_DONE;
+    }
+    if (is_any(argv[1], "--version", "-V")) {
+        puts(argp_program_version);
+        return EXIT_DONE;
+    }
+    const struct command *command = command_named(argv[1]);
+    if (!command) {
+        complain("'%s' is not a command; `bpfprof --help` lists them", argv[1]);
+        return EXIT_USAGE;
+    }
+    return run(command, argc - 1, argv + 1);
+}
