@@ -24,4 +24,6 @@ include tests/unit/binary/name_fixtures/fixtures.mk
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
 
+include tests/unit/binary/programs/programs.mk
+
 -include $(UNIT_LIBRARY:.o=.d) $(UNIT_TESTS:=.d)

@@ -14,6 +14,7 @@
 #define MAX_INFERRED_BYTES (2UL << 20)
 #define MAX_SYMBOL_TABLE_BYTES (16UL << 20)
 #define MIN_GAP_BYTES 16 // a smaller one is padding between functions
+#define ENTRY_BYTES 32
 #define VISITS_PER_STEP 16
 #define MAX_PROOF_PASSES 16
 #define CALL_ALIGNMENT 16
@@ -31,6 +32,7 @@ struct node {
     bool accepted; // its function has been explored and believed
     bool leads_to_return;
     bool follows_from_entry;
+    bool is_entered_from_afar;
     uint8_t evidence;
 };
 
@@ -79,6 +81,13 @@ static size_t step_after(const struct inference *run, size_t index)
     return adjoins ? index + 1 : NO_STEP;
 }
 
+static size_t jump_target(const struct inference *run, size_t index)
+{
+    const struct step *step = &run->steps[index];
+    bool jumps = step->kind == STEP_JUMP || step->kind == STEP_BRANCH;
+    return jumps ? step_at(run, (uint64_t)step->operand) : NO_STEP;
+}
+
 static bool same_rule(const struct inferred_frame *a, const struct inferred_frame *b)
 {
     struct unwind_rule left = inferred_frame_rule(a), right = inferred_frame_rule(b);
@@ -120,9 +129,8 @@ static bool queue_successors(struct inference *run, size_t index, struct inferre
     if (step->kind == STEP_JUMP && step->operand == 0 && frame.depth != 0) {
         run->findings.has_switch = true;
         run->findings.switch_frame = frame;
-    } else if (step->kind == STEP_JUMP || step->kind == STEP_BRANCH) {
-        arrput(run->to_visit, ((struct arrival){step_at(run, (uint64_t)step->operand), frame}));
     }
+    arrput(run->to_visit, ((struct arrival){jump_target(run, index), frame}));
     if (step_falls_through(step))
         arrput(run->to_visit, onward);
     run->findings.returns |= leaves_function(run, index);
@@ -192,7 +200,8 @@ static void guess_that_calls_return(struct inference *run)
 {
     for (size_t i = 0; i < arrlenu(run->after_calls); i++) {
         size_t next = skip_padding(run, run->after_calls[i].step);
-        if (next != NO_STEP && run->nodes[next].evidence == NOT_REFERRED_TO)
+        if (next != NO_STEP && run->nodes[next].evidence == NOT_REFERRED_TO &&
+            !run->nodes[next].is_entered_from_afar)
             guess(run, run->after_calls[i]);
     }
     arrfree(run->after_calls);
@@ -270,10 +279,13 @@ static struct node *agreeing_node(const struct inference *run, size_t from, size
     return &run->nodes[to];
 }
 
-static bool call_returns(const struct inference *run, const struct step *call)
+// A callee that we cannot see is taken to return, unless padding says that the caller ends here.
+static bool call_returns(const struct inference *run, size_t call)
 {
-    size_t callee = step_at(run, (uint64_t)call->operand);
-    return call->operand == 0 || (callee != NO_STEP && run->nodes[callee].leads_to_return);
+    size_t callee = step_at(run, (uint64_t)run->steps[call].operand), next = step_after(run, call);
+    if (callee != NO_STEP)
+        return run->nodes[callee].leads_to_return;
+    return next != NO_STEP && run->steps[next].kind != STEP_PADDING;
 }
 
 static bool raise_flag(bool *flag, bool value)
@@ -292,12 +304,11 @@ static bool spread_proof(struct inference *run, size_t index)
         return false;
     size_t successors[] = {
         step_falls_through(step) ? step_after(run, index) : NO_STEP,
-        step->kind == STEP_JUMP || step->kind == STEP_BRANCH ? step_at(run, (uint64_t)step->operand)
-                                                             : NO_STEP,
+        jump_target(run, index),
     };
     bool changed = raise_flag(&node->leads_to_return, leaves_function(run, index));
     bool is_sure = (node->follows_from_entry || node->leads_to_return) &&
-                   (step->kind != STEP_CALL || call_returns(run, step));
+                   (step->kind != STEP_CALL || call_returns(run, index));
     for (size_t i = 0; i < COUNT_OF(successors); i++) {
         struct node *next = agreeing_node(run, index, successors[i]);
         if (!next)
@@ -339,13 +350,36 @@ static void note_symbols(struct inference *run, const struct elf_file *file, con
             note_evidence(run, symbols[i].st_value, REFERRED_TO);
 }
 
-static void note_references(struct inference *run)
+static void note_references(struct inference *run, const struct step *steps)
 {
-    array_foreach (step, run->steps) {
+    array_foreach (step, steps) {
         if (step->kind == STEP_CALL)
             note_evidence(run, (uint64_t)step->operand, CALLED);
         else if (step->kind == STEP_TAKE_ADDRESS)
             note_evidence(run, (uint64_t)step->operand, REFERRED_TO);
+    }
+}
+
+// The entry point has rules already, but it may be all that refers to main.
+static void note_main(struct inference *run, const struct elf_file *file)
+{
+    SCOPED(x86_64_decoder_free) struct x86_64_decoder *decoder = x86_64_decoder_new();
+    SCOPED(arrfree) struct step *steps = NULL;
+    x86_64_decode(decoder, file, file->header.e_entry, file->header.e_entry + ENTRY_BYTES, &steps);
+    note_references(run, steps);
+}
+
+// Linkers put the rarely run parts of all functions together, ahead of the rest. Most of them end
+// in a call that never returns, and the next belongs to some other function.
+static void note_far_jumps(struct inference *run)
+{
+    size_t last_entry = 0;
+    for (size_t i = 0; i < arrlenu(run->steps); i++) {
+        if (run->nodes[i].evidence == CALLED)
+            last_entry = i;
+        size_t target = jump_target(run, i);
+        if (target < last_entry)
+            run->nodes[target].is_entered_from_afar = true;
     }
 }
 
@@ -373,7 +407,9 @@ void x86_64_add_inferred_rows(const struct elf_file *file, struct row_builder *r
         return;
     SCOPED(free) struct node *nodes = xcalloc(count, sizeof(*nodes));
     struct inference run = {.steps = steps, .nodes = nodes, .visits_left = count * VISITS_PER_STEP};
-    note_references(&run);
+    note_references(&run, steps);
+    note_main(&run, file);
+    note_far_jumps(&run);
     note_symbols(&run, file, ".dynsym");
     note_symbols(&run, file, ".symtab");
     explore(&run);

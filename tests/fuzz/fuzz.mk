@@ -1,0 +1,46 @@
+# Fuzz targets: tests/fuzz/NAME_fuzz.c is one libFuzzer program, under ASan and UBSan.
+# `make test-fuzz` gives each a short, seeded run. For a real search, set FUZZ_RUNS and FUZZ_SEED.
+
+FUZZ := $(BUILD)/fuzz
+FUZZ_RUNS ?= 3000
+FUZZ_SEED ?= 1
+FUZZ_NAMES := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ_LIBRARY := $(patsubst %.c,$(FUZZ)/%.o,$(wildcard user/base/*.c user/binary/*.c) \
+                                           tests/unit/binary/unwind_support.c)
+
+$(FUZZ)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CLANG) $(USER_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
+
+$(FUZZ)/%_fuzz: $(FUZZ)/tests/fuzz/%_fuzz.o $(FUZZ_LIBRARY)
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
+
+# Seeds are packed tight, so that most mutations land on something.
+FUZZ_SEED_FLAGS := -O2 -Wl,-z,noseparate-code,-z,norelro,-z,noexecstack
+
+$(FUZZ)/seeds/c: tests/unit/binary/programs/frames.c
+	@mkdir -p $(@D)
+	$(CC) $(FUZZ_SEED_FLAGS) -g -pthread -o $@ $<
+
+$(FUZZ)/seeds/no_cfi: tests/unit/binary/programs/frames.c
+	@mkdir -p $(@D)
+	$(CC) $(FUZZ_SEED_FLAGS) -s -fno-asynchronous-unwind-tables -pthread -o $@ $<
+
+$(FUZZ)/seeds/go: tests/fuzz/seeds/go.s
+	@mkdir -p $(@D)
+	$(CC) $(FUZZ_SEED_FLAGS) -s -nostdlib -static -o $@ $<
+
+test-fuzz-unwind_table test-fuzz-names: $(addprefix $(FUZZ)/seeds/,c no_cfi go)
+test-fuzz-gopclntab: $(FUZZ)/seeds/go
+test-fuzz-perf_map: tests/fuzz/seeds/perf.map
+
+.PHONY: test-fuzz $(FUZZ_NAMES:%=test-fuzz-%)
+test-fuzz: $(FUZZ_NAMES:%=test-fuzz-%)
+
+# An input that fails is left in $(FUZZ), and the program takes its path to run it again.
+$(FUZZ_NAMES:%=test-fuzz-%): test-fuzz-%: $(FUZZ)/%_fuzz
+	@rm -rf $<.corpus && mkdir $<.corpus && cp $(filter-out $<,$^) $<.corpus
+	DEBUGINFOD_URLS= $< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -malloc_limit_mb=512 \
+	    -reload=0 -artifact_prefix=$<- $<.corpus 2>$<.log || { tail -n 80 $<.log; false; }
+
+-include $(FUZZ_LIBRARY:.o=.d) $(FUZZ_NAMES:%=$(FUZZ)/tests/fuzz/%_fuzz.d)
