@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Runs the walk against the shared unwind tables, and names stacks by a hash of their frames.
+#include "bpf/stacks.h"
+
+#include "bpf/sums.h"
+#include "bpf/unwind.h"
+
+struct chunk_map {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, CHUNK_WORDS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, MAX_CHUNKS);
+    __type(key, __u32);
+    __array(values, struct chunk_map);
+} chunks SEC(".maps");
+
+// The hashes whose frames user space has. Forgetting one only means that it is sent again.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, KNOWN_STACK_SLOTS / 2);
+    __type(key, __u32);
+    __type(value, __u64[2]);
+} known_stacks SEC(".maps");
+
+// The verifier inlines both look-ups, so a search of the rows calls no helper.
+WALK_INLINE const __u64 *unwind_word(const struct walk *walk, __u32 index)
+{
+    __u32 number = index >> CHUNK_SHIFT;
+    __u32 within = index % CHUNK_WORDS;
+    void *chunk = bpf_map_lookup_elem(&chunks, &number);
+    return chunk ? bpf_map_lookup_elem(chunk, &within) : NULL;
+}
+
+__noinline int start_walk(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    for (int i = 0; i < UNWIND_REGISTERS; i++)
+        scratch->walk.registers.slots[i] = scratch->first_registers[i];
+    scratch->walk.address_mask = config.address_mask;
+    scratch->stack.frames.ending = ENDING_TOO_DEEP; // should the steps run out
+    walk_begin(&scratch->walk);
+    return 0;
+}
+
+__noinline int advance_walk(struct scratch *scratch)
+{
+    if (!scratch)
+        return WALK_DONE;
+    struct walk *walk = &scratch->walk;
+    int status = walk_step(walk, &scratch->stack.frames);
+    if (status != WALK_NEEDS_MAPPING)
+        return status;
+    find_mapping(&scratch->finder, walk->wanted);
+    walk->mapping = scratch->finder.found;
+    return WALK_GO_ON;
+}
+
+struct hashing {
+    const struct frames *frames;
+    __u64 hash;
+    __u64 user_bits;
+};
+
+static long hash_frame(__u32 index, struct hashing *hashing)
+{
+    __u64 position = index;
+    barrier_var(position);
+    if (position >= MAX_FRAMES)
+        return 1;
+    hashing->hash = hash_mix(hashing->hash, hashing->frames->at[position]);
+    if (position >= hashing->frames->kernel_depth)
+        hashing->user_bits |= hashing->frames->at[position];
+    return 0;
+}
+
+static __always_inline __u64 hash_stack(struct scratch *scratch)
+{
+    struct stack_event *stack = &scratch->stack;
+    const __u64 *name = (const __u64 *)stack->owner.process;
+    struct hashing hashing = {.frames = &stack->frames};
+    hashing.hash = hash_mix(hash_mix(name[0], stack->frames.ending), name[1]);
+    hashing.user_bits = READ_ONCE(stack->unused); // a zero that the verifier does not track
+    bpf_loop(stack->frames.depth, hash_frame, &hashing, 0);
+    if (!(hashing.user_bits & FRAME_JIT))
+        return hashing.hash;
+    identify_owner(scratch);
+    return hash_mix(hash_mix(hashing.hash, stack->owner.start_ns), stack->owner.own_pid);
+}
+
+__noinline int publish_stack(struct scratch *scratch)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!scratch || !cpu)
+        return 0;
+    struct stack_event *stack = &scratch->stack;
+    cpu->tallies.stacks++;
+    cpu->tallies.stacks_complete += stack->frames.ending == ENDING_WHOLE;
+    __u64 hash = stack->hash = hash_stack(scratch);
+    __u32 pair = hash % (KNOWN_STACK_SLOTS / 2);
+    __u64 *known = bpf_map_lookup_elem(&known_stacks, &pair);
+    if (!known)
+        return 0;
+    if (known[0] == hash || known[1] == hash)
+        return 1;
+
+    stack->kind = EVENT_STACK;
+    __u64 size = __builtin_offsetof(struct stack_event, frames.at) + 8 * (__u64)stack->frames.depth;
+    barrier_var(size);
+    if (size > sizeof *stack || !send_event(stack, size, false)) {
+        cpu->tallies.dropped[DROP_RING_FULL]++;
+        return 0;
+    }
+    known[1] = known[0];
+    known[0] = hash;
+    return 1;
+}
+
+__noinline int charge_stack(struct scratch *scratch)
+{
+    if (!scratch || !publish_stack(scratch))
+        return 0;
+    scratch->key.stack = scratch->stack.hash;
+    return add_to_sums(&scratch->key, &scratch->sum);
+}

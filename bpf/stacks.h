@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Takes a thread's stack and charges time to it. Samples, finished waits and open waits all do.
+#pragma once
+
+#include "bpf/mappings.h"
+#include "bpf/thread_state.h"
+
+// A program can interrupt another on the same CPU, so each has its own scratch memory.
+enum scratch_owner {
+    SCRATCH_SAMPLE,
+    SCRATCH_RESUME,
+    SCRATCH_SLEEPERS,
+    SCRATCH_OWNERS
+};
+
+struct scratch {
+    struct sum_key key; // what to charge, apart from the stack
+    struct sum sum;
+    __u64 first_registers[UNWIND_REGISTERS];
+    struct stack_event stack;
+    struct walk walk;
+    struct finder finder;
+    __u64 copy_mapping_count;
+    __u64 copy_lookups;
+    struct mapping copy_mappings[MAX_COPY_MAPPINGS];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_OWNERS);
+    __type(key, __u32);
+    __type(value, struct scratch);
+} scratches SEC(".maps") __weak;
+
+static __always_inline struct scratch *scratch_of(__u32 owner)
+{
+    return bpf_map_lookup_elem(&scratches, &owner);
+}
+
+int start_walk(struct scratch *scratch);
+// One step of the walk, finding any mapping that it needs. Returns an enum walk_status.
+int advance_walk(struct scratch *scratch);
+// Sets scratch->stack.hash and makes sure that user space has the frames. Returns 0 if it cannot.
+int publish_stack(struct scratch *scratch);
+// Adds scratch->sum under scratch->key and the stack just taken. Returns 0 if it cannot.
+int charge_stack(struct scratch *scratch);
+// Hands the current thread's walk, and the charge, to user space. Returns 0 if it cannot.
+int send_stack_copy(struct scratch *scratch);
+
+struct walker {
+    struct scratch *scratch;
+    struct task_struct *task;
+};
+
+static __always_inline long window_was_read(struct scratch *scratch, long failed)
+{
+    if (failed)
+        scratch->stack.frames.ending = ENDING_UNREADABLE_STACK;
+    scratch->walk.window_start = scratch->walk.wanted;
+    return failed != 0;
+}
+
+static __attribute__((unused)) long step_in_current(__u32 index, struct walker *walker)
+{
+    struct walk *walk = &walker->scratch->walk;
+    int status = advance_walk(walker->scratch);
+    if (status != WALK_NEEDS_WINDOW)
+        return status == WALK_DONE;
+    return window_was_read(walker->scratch,
+                           bpf_probe_read_user(walk->window, WINDOW_BYTES, (void *)walk->wanted));
+}
+
+static __attribute__((unused)) long step_in_sleeper(__u32 index, struct walker *walker)
+{
+    struct walk *walk = &walker->scratch->walk;
+    int status = advance_walk(walker->scratch);
+    if (status != WALK_NEEDS_WINDOW)
+        return status == WALK_DONE;
+    return window_was_read(
+        walker->scratch,
+        bpf_copy_from_user_task(walk->window, WINDOW_BYTES, (void *)walk->wanted, walker->task, 0));
+}
+
+// Kernel threads have no user stack. Nor has a thread whose memory is gone, on its way out or
+// halfway through exec, when its registers still belong to the old program.
+static __always_inline bool has_user_stack(const struct task_struct *task)
+{
+    if (!task->mm || task->flags & (PF_KTHREAD | PF_IO_WORKER))
+        return false;
+    return task->mm->end_code != 0;
+}
+
+// `kernel_bytes` is what the helper that wrote the kernel's frames returned. Returns whether
+// there is a user stack to walk.
+static __always_inline bool begin_stack(struct scratch *scratch, struct task_struct *task,
+                                        long kernel_bytes)
+{
+    struct frames *frames = &scratch->stack.frames;
+    if (kernel_bytes < 0)
+        count_drop(DROP_KERNEL_STACK);
+    frames->kernel_depth = frames->depth = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;
+    frames->ending = ENDING_WHOLE;
+    copy_name(scratch->stack.owner.process, task->group_leader);
+    scratch->finder.task = (__u64)task;
+    if (!has_user_stack(task))
+        return false;
+    const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+    arch_read_registers(regs, scratch->first_registers);
+    scratch->walk.is_32_bit = arch_is_32_bit(regs);
+    finder_begin(&scratch->finder, task);
+    start_walk(scratch);
+    return true;
+}
+
+#define KERNEL_FRAME_BYTES (MAX_KERNEL_FRAMES * sizeof(__u64))
+
+// Charges scratch->sum to the current thread's stack. Returns false if the time was dropped.
+static __always_inline bool charge_current_stack(void *context, struct scratch *scratch,
+                                                 struct task_struct *task)
+{
+    long bytes = bpf_get_stack(context, scratch->stack.frames.at, KERNEL_FRAME_BYTES, 0);
+    struct walker walker = {.scratch = scratch};
+    if (begin_stack(scratch, task, bytes))
+        bpf_loop(MAX_WALK_STEPS, step_in_current, &walker, 0);
+    if (scratch->stack.frames.ending == ENDING_NOT_LOADED && send_stack_copy(scratch))
+        return true;
+    return charge_stack(scratch);
+}
+
+// Takes the stack of a thread that is off its CPU. Only for sleepable programs.
+static __always_inline void take_sleeper_stack(struct scratch *scratch, struct task_struct *task)
+{
+    long bytes = bpf_get_task_stack(task, scratch->stack.frames.at, KERNEL_FRAME_BYTES, 0);
+    struct walker walker = {scratch, task};
+    if (begin_stack(scratch, task, bytes))
+        bpf_loop(MAX_WALK_STEPS, step_in_sleeper, &walker, 0);
+}
+
+// Fills in the rest of scratch->stack.owner, which few stacks need.
+static __always_inline void identify_owner(struct scratch *scratch)
+{
+    const struct task_struct *task = (void *)scratch->finder.task;
+    const struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+    const struct upid *innermost = upid_at(pid, BPF_CORE_READ(pid, level));
+    struct stack_owner *owner = &scratch->stack.owner;
+    owner->start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
+    owner->tid = visible_number(BPF_CORE_READ(task, thread_pid));
+    owner->own_pid = BPF_CORE_READ(innermost, nr);
+}

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Adopts threads, and reports their totals: at each drain, and as they start and end.
+//
+// Creating task storage allocates, which is not safe under a run queue's lock. Only these
+// programs do it.
+#include "bpf/sums.h"
+#include "bpf/targets.h"
+#include "bpf/thinning.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct config config = {0};
+struct control control = {0};
+
+#define COUNTER_WORDS (sizeof(struct counters) / sizeof(__u64))
+
+static __always_inline void read_counters(struct counters *counters, const struct task_struct *task,
+                                          __u64 now)
+{
+    counters->cpu_ns = task->se.sum_exec_runtime;
+    // The kernel brings a running task's total up to date only at a tick.
+    if (is_on_cpu(task))
+        counters->cpu_ns += elapsed(run_queue_clock(task), now);
+    counters->runq_ns = run_delay_until(task, now);
+    counters->user_ticks_ns = task->utime;
+    counters->system_ticks_ns = task->stime;
+    counters->voluntary_switches = task->nvcsw;
+    counters->involuntary_switches = task->nivcsw;
+    counters->migrations = task->se.nr_migrations;
+    counters->minor_faults = task->min_flt;
+    counters->major_faults = task->maj_flt;
+    if (bpf_core_field_exists(task->ioac.rchar)) {
+        counters->read_bytes = task->ioac.rchar;
+        counters->written_bytes = task->ioac.wchar;
+    }
+}
+
+// Returns NULL if it fails, or if another program got there first.
+__noinline static struct thread_state *adopt(struct task_struct *task, enum membership membership,
+                                             __u64 now)
+{
+    struct thread_state *state =
+        bpf_task_storage_get(&thread_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!state) {
+        count_drop(DROP_THREAD_UNTRACKED);
+        return NULL;
+    }
+    if (__sync_val_compare_and_swap(&state->adopted_at, 0, now))
+        return NULL;
+    __sync_fetch_and_add(&control.live_threads, 1);
+    state->identity = (struct thread_identity){
+        .start_ns = task->start_boottime,
+        .serial = __sync_fetch_and_add(&control.threads_adopted, 1) + 1,
+        .pid = visible_number(process_pid(task)),
+        .tid = visible_number(task->thread_pid),
+    };
+    place_first_point(state);
+    read_counters(&state->base, task, now);
+    state->membership = membership;
+    return state;
+}
+
+// Replaces the kernel's run-queue delay with what the switches measured, the open wait included.
+static __always_inline void add_measured_waits(struct thread_event *event,
+                                               const struct thread_state *state,
+                                               const struct task_struct *task, __u64 now)
+{
+    // In this order, a wait that ends meanwhile is missed until next time, not counted twice.
+    event->counters.runq_ns = READ_ONCE(state->runq_ns);
+    event->blocked_ns = READ_ONCE(state->blocked_ns);
+    __u64 since = READ_ONCE(state->off_since);
+    if (!since || state->switches != switch_count(task))
+        return;
+    __u64 length = elapsed(since, now);
+    __u64 queued = queued_part(state, task, now, length);
+    event->counters.runq_ns += queued;
+    event->blocked_ns += length - queued;
+}
+
+static __always_inline __u64 accounted_ns(const struct thread_event *event)
+{
+    return event->counters.cpu_ns + event->counters.runq_ns + event->blocked_ns;
+}
+
+__noinline static void describe(struct thread_event *event, const struct thread_state *state,
+                                const struct task_struct *task, __u64 now)
+{
+    *event = (struct thread_event){.kind = EVENT_THREAD, .identity = state->identity};
+    read_counters(&event->counters, task, now);
+    __u64 *values = (__u64 *)&event->counters;
+    for (__u64 i = 0; i < COUNTER_WORDS; i++)
+        values[i] = elapsed(((const __u64 *)&state->base)[i], values[i]);
+    if (config.measure_switches)
+        add_measured_waits(event, state, task, now);
+    event->wall_ns = elapsed(state->adopted_at, now);
+    if (state->exited_at) {
+        // It lives on while it frees its memory, but not while it is a zombie.
+        event->phase = THREAD_EXITING;
+        event->wall_ns = elapsed(state->adopted_at, state->exited_at) +
+                         elapsed(state->accounted_at_exit, accounted_ns(event));
+    }
+    event->asleep = task->__state != 0;
+    event->dropped_cpu_ns = state->dropped_cpu_ns;
+    event->dropped_wait_ns = state->dropped_wait_ns;
+    copy_name(event->name, task);
+    copy_name(event->process, task->group_leader);
+}
+
+static __always_inline void send_record(struct thread_event *event)
+{
+    if (!send_event(event, sizeof *event, false))
+        count_drop(DROP_THREAD_RECORD);
+}
+
+static __always_inline void say_targets_changed(void)
+{
+    __u64 event = EVENT_TARGETS_CHANGED;
+    send_event(&event, sizeof event, true);
+}
+
+__noinline static void retire(struct thread_state *state, const struct task_struct *task,
+                              enum thread_phase phase)
+{
+    if (state->exited_at)
+        return;
+    struct thread_event event;
+    __u64 now = scheduler_now();
+    describe(&event, state, task, now);
+    event.phase = phase;
+    state->accounted_at_exit = accounted_ns(&event);
+    if (__sync_val_compare_and_swap(&state->exited_at, 0, now))
+        return;
+    send_record(&event);
+    if (__sync_fetch_and_add(&control.live_threads, -1) == 1)
+        say_targets_changed();
+}
+
+__noinline static void introduce(const struct thread_state *state, const struct task_struct *task)
+{
+    struct thread_event event;
+    describe(&event, state, task, state->adopted_at);
+    send_record(&event);
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+    enum membership membership = control.stopped ? MEMBER_NONE : membership_of_child(parent, child);
+    if (!membership)
+        return 0;
+    __u64 now = scheduler_now();
+    struct thread_state *state = adopt(child, membership, now);
+    if (!state)
+        return 0;
+    begin_wait(state, child, now, WAIT_FLAG_PREEMPTED);
+    introduce(state, child);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+    if (control.stopped || state_of(task))
+        return 0;
+    enum membership membership = MEMBER_SCOPE;
+    if (control.launching && (__u32)task->real_parent->tgid == control.own_tgid) {
+        control.launching = 0;
+        membership = MEMBER_PROCESS;
+    } else if (!is_in_scope(task)) {
+        return 0;
+    }
+    struct thread_state *state = adopt(task, membership, scheduler_now());
+    if (state)
+        introduce(state, task);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    struct thread_state *state = state_of(task);
+    if (state && state->membership && !control.stopped)
+        retire(state, task, THREAD_EXITING);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(on_free, struct task_struct *task)
+{
+    const struct thread_state *state = state_of(task);
+    if (!state || !state->exited_at)
+        return 0;
+    struct thread_event event;
+    describe(&event, state, task, 0);
+    event.phase = THREAD_FREED;
+    send_record(&event);
+    return 0;
+}
+
+// Asks for a pass of visit_threads when a task crosses the target cgroup's border.
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+    if (is_in_scope(task) != (state_of(task) != NULL))
+        say_targets_changed();
+    return 0;
+}
+
+// Charges the part of an open wait that no drain has yet. The resume hook takes the rest.
+__noinline static void charge_open_wait(struct thread_state *state, const struct task_struct *task,
+                                        __u64 now, bool is_last_chance)
+{
+    __u64 from = READ_ONCE(state->charged_until);
+    __u64 since = READ_ONCE(state->off_since);
+    if (!from || !since || from >= now || state->switches != switch_count(task))
+        return;
+    struct sum_key key = {.table = SUM_WAIT, .thread = state->identity.serial};
+    if (READ_ONCE(state->open_since) == since) {
+        key.stack = state->open_stack;
+        key.cause = state->open_cause;
+    } else if (is_last_chance) {
+        key.stack = STACK_NOT_TAKEN;
+        key.cause = (struct wait_cause){.syscall = FOREIGN_SYSCALL, .flags = state->wait_flags};
+    } else {
+        return;
+    }
+    struct sum sum = {.runq_ns = queued_part(state, task, now, now - from)};
+    sum.ns = now - from - sum.runq_ns;
+    if (__sync_val_compare_and_swap(&state->charged_until, from, now) == from &&
+        !add_to_sums(&key, &sum))
+        state->dropped_wait_ns += now - from;
+}
+
+// Opens the wait of a thread that was asleep when adopted, or whose switch was missed.
+static __always_inline void notice_wait(struct thread_state *state, const struct task_struct *task,
+                                        __u64 now)
+{
+    __u64 switches = switch_count(task);
+    if ((state->off_since && state->switches == switches) || is_on_cpu(task))
+        return;
+    begin_wait(state, task, now, flags_of_wait(task->__state, false));
+    state->delay_mark = run_delay_until(task, now);
+    state->switches = switches; // if it has run since, the wait is void
+    if (is_on_cpu(task))
+        state->off_since = 0;
+}
+
+// The reader has just had its own run queue's clock brought up to date.
+static __always_inline void learn_about_reader(void)
+{
+    struct task_struct *reader = bpf_get_current_task_btf();
+    control.clock_offset = (__s64)(run_queue_clock(reader) - bpf_ktime_get_ns());
+    const struct pid *pid = as_number(reader->thread_pid);
+    const struct upid *innermost = upid_at(pid, BPF_CORE_READ(pid, level));
+    control.own_tgid = reader->tgid;
+    control.pid_level = BPF_CORE_READ(pid, level);
+    control.pid_namespace = (__u64)BPF_CORE_READ(innermost, ns);
+}
+
+__noinline static void report(struct seq_file *output, const struct thread_state *state,
+                              const struct task_struct *task, __u64 now)
+{
+    struct thread_event event;
+    describe(&event, state, task, now);
+    bpf_seq_write(output, &event, sizeof event);
+}
+
+// The kernel runs this again for a task whose record did not fit, which does no harm.
+SEC("iter/task")
+int visit_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task)
+        return 0;
+    if (!context->meta->seq_num)
+        learn_about_reader();
+    struct thread_state *state = state_of(task);
+    if (!state) {
+        enum membership membership = membership_of(task);
+        if (!membership || task->flags & PF_EXITING)
+            return 0;
+        state = adopt(task, membership, scheduler_now());
+        if (state && task->flags & PF_EXITING)
+            retire(state, task, THREAD_EXITING); // its exit hook may have come too early
+    }
+    if (!state || !state->membership)
+        return 0;
+    __u64 now = scheduler_now();
+    bool has_left = config.cgroup_id && state->membership == MEMBER_SCOPE && !state->exited_at &&
+                    !is_in_scope(task);
+    if (config.measure_switches && !state->exited_at)
+        notice_wait(state, task, now);
+    if (config.take_waits)
+        charge_open_wait(state, task, now, control.last_pass || has_left);
+    if (has_left) {
+        retire(state, task, THREAD_LEFT);
+        bpf_task_storage_delete(&thread_states, task);
+    } else {
+        report(context->meta->seq, state, task, now);
+    }
+    return 0;
+}

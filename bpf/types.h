@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the BPF programs and user space exchange.
+#pragma once
+
+#include "bpf/unwind_state.h"
+
+#define NAME_BYTES 16
+#define PATH_BYTES 2048
+#define PATH_PART_BYTES 256
+
+// Unwind tables live in chunks, which are added as they are needed.
+#define CHUNK_SHIFT 18
+#define CHUNK_WORDS (1U << CHUNK_SHIFT)
+#define MAX_CHUNKS 512
+
+#define KNOWN_STACK_SLOTS (1U << 17)
+#define VDSO_FILE_KEY 1
+#define MAX_FILES 8192
+#define MAX_COPY_MAPPINGS 32
+
+// Fixed before loading, so the verifier removes the code that a command does not use.
+struct config {
+    __u64 cgroup_id; // or 0
+    __u64 address_mask;
+    __u32 page_shift;
+    __u8 all;
+    __u8 follow_children;
+    __u8 measure_switches;
+    __u8 take_waits;
+    __u8 find_rivals;
+    __u8 unused[7];
+};
+
+// Changes while the programs run.
+struct control {
+    // Written by user space.
+    __u64 sample_period_ns;
+    __u32 adopting_wanted; // the `wanted` map names the targets
+    __u32 launching;       // our next child to exec is the target
+    __u32 last_pass;       // open waits are charged even without a stack
+    __u32 stopped;
+    // Written by the programs.
+    __u64 pid_namespace;
+    __u64 pid_level;
+    __s64 clock_offset; // from bpf_ktime_get_ns() to the run queues' clock
+    __s64 live_threads;
+    __u32 threads_adopted;
+    __u32 sleepers_put_off; // for lack of unwind data
+    __u32 own_tgid;         // in the initial PID namespace
+};
+
+// The key of the `wanted` map is a PID or TID, times two, plus one of these.
+enum {
+    WANTED_PROCESS,
+    WANTED_THREAD
+};
+
+// Why something was lost, with the keys that reports use.
+#define DROP_REASONS(X)                             \
+    X(DROP_SUMS_FULL, "sums_map_full")              \
+    X(DROP_RING_FULL, "ring_buffer_full")           \
+    X(DROP_THREAD_RECORD, "thread_record_lost")     \
+    X(DROP_THREAD_UNTRACKED, "thread_not_tracked")  \
+    X(DROP_SWITCH_MISSED, "switch_missed")          \
+    X(DROP_RESUME_MISSED, "resume_missed")          \
+    X(DROP_COPY_REFUSED, "stack_copy_rate_limited") \
+    X(DROP_KERNEL_STACK, "kernel_stack_unavailable")
+
+enum drop_reason {
+    DROP_REASONS(AS_ENUMERATOR) DROP_REASON_COUNT
+};
+
+// Running totals, kept by each CPU.
+struct tallies {
+    __u64 switches;
+    __u64 waits_thinned;
+    __u64 stacks;
+    __u64 stacks_complete;
+    __u64 target_ns; // in our programs
+    __u64 bystander_ns;
+    __u64 dropped[DROP_REASON_COUNT];
+};
+
+struct cpu_state {
+    __u32 stack_due;  // the thread that is resuming has a wait to charge
+    __u32 gap_raised; // by this many doublings
+    __u64 switches_until_timed;
+    struct tallies tallies;
+    __u64 window_start; // for the rate of wait stacks
+    __u64 window_stacks;
+    __u64 copy_second; // for the rate of stack copies
+    __u64 copy_windows;
+    __u64 last_tick;
+    __u64 last_period;
+};
+
+enum wait_flags {
+    WAIT_FLAG_PREEMPTED = 1 << 0,
+    WAIT_FLAG_UNINTERRUPTIBLE = 1 << 1,
+    WAIT_FLAG_STOPPED = 1 << 2,
+    WAIT_FLAG_IO = 1 << 3,
+    WAIT_FLAG_FIRST_ARGUMENT_ZERO = 1 << 4,
+    WAIT_FLAG_SECOND_ARGUMENT_ZERO = 1 << 5,
+};
+
+#define NO_SYSCALL (-1)      // a fault or an interrupt
+#define FOREIGN_SYSCALL (-2) // a kernel thread, or a 32-bit process
+
+// What user space needs to tell a wait's reason.
+struct wait_cause {
+    __s32 syscall;
+    __u16 flags;
+    __u16 file_type; // S_IFMT bits of the file that the first argument names, if it names one
+};
+
+enum sum_table {
+    SUM_CPU,
+    SUM_WAIT,
+    SUM_RIVAL
+};
+enum rival_class {
+    RIVAL_CLASS_IDLE,
+    RIVAL_CLASS_TARGET,
+    RIVAL_CLASS_OTHER
+};
+
+struct sum_key {
+    __u16 table;
+    __u16 rival_class;
+    __u32 thread; // a thread's serial number, or a rival's PID
+    union {
+        struct {
+            __u64 stack;
+            struct wait_cause cause;
+        };
+        char rival_name[NAME_BYTES];
+    };
+};
+
+struct sum {
+    __u64 ns; // on a CPU, or blocked
+    __u64 runq_ns;
+    __u64 count;
+};
+
+// The stack of a wait that was still open, and had none, when the run ended.
+#define STACK_NOT_TAKEN 1
+
+struct known_file {
+    __u64 key;
+    struct file_rows rows;
+};
+
+// All count from when the thread was adopted.
+struct counters {
+    __u64 cpu_ns;
+    __u64 runq_ns;
+    __u64 user_ticks_ns;
+    __u64 system_ticks_ns;
+    __u64 voluntary_switches;
+    __u64 involuntary_switches;
+    __u64 migrations;
+    __u64 minor_faults;
+    __u64 major_faults;
+    __u64 read_bytes;
+    __u64 written_bytes;
+};
+
+enum event_kind {
+    EVENT_THREAD,
+    EVENT_STACK,
+    EVENT_FILE,
+    EVENT_COPY,
+    EVENT_TARGETS_CHANGED,
+};
+
+enum thread_phase {
+    THREAD_LIVE,
+    THREAD_EXITING,
+    THREAD_FREED,
+    THREAD_LEFT, // the target cgroup
+};
+
+struct thread_identity {
+    __u64 start_ns;
+    __u32 serial;
+    __u32 pid;
+    __u32 tid;
+    __u32 unused;
+};
+
+// A thread's totals so far, so that a record that is lost or comes twice does no harm.
+struct thread_event {
+    __u32 kind;
+    __u16 phase;
+    __u16 asleep;
+    struct thread_identity identity;
+    __u64 wall_ns;
+    __u64 blocked_ns;
+    struct counters counters;
+    __u64 dropped_cpu_ns; // time whose stack could not be stored
+    __u64 dropped_wait_ns;
+    char name[NAME_BYTES];
+    char process[NAME_BYTES];
+};
+
+// Whose stack it is. Only stacks with JIT frames belong to one process.
+struct stack_owner {
+    char process[NAME_BYTES];
+    __u64 start_ns;
+    __u32 tid;
+    __u32 own_pid; // as the process knows itself
+};
+
+// Sent once for each new hash, cut off after the last frame.
+struct stack_event {
+    __u32 kind;
+    __u32 unused;
+    __u64 hash;
+    struct stack_owner owner;
+    struct frames frames;
+};
+
+// A file that user space should open. Cut off after the path.
+struct file_event {
+    __u32 kind;
+    __u32 path_bytes;
+    __u64 key;
+    __u64 start; // of a mapping of it
+    __u64 end;
+    __u64 size;
+    __u64 mtime_ns;
+    __u32 tid;
+    __u32 parent_pid;
+    char path[PATH_BYTES + PATH_PART_BYTES]; // its parts, last first, each ending in NUL
+};
+
+// What user space needs to finish a walk that lacked a file's unwind table.
+struct copy_event {
+    __u32 kind;
+    __u32 is_32_bit;
+    struct sum_key key;
+    struct sum sum;
+    struct stack_owner owner;
+    __u64 registers[UNWIND_REGISTERS];
+    __u32 kernel_depth;
+    __u32 mapping_count;
+    __u64 kernel_frames[MAX_KERNEL_FRAMES];
+    struct mapping mappings[MAX_COPY_MAPPINGS];
+    __u64 start;
+    __u64 window_count;
+    __u64 windows[][WINDOW_WORDS];
+};
+
+_Static_assert(sizeof(struct config) == 32, "struct config has padding");
+_Static_assert(sizeof(struct sum_key) == 24, "padding in a key would split its sum");
+_Static_assert(sizeof(struct thread_event) == 184, "struct thread_event has padding");
+_Static_assert(sizeof(struct mapping) == 56, "struct mapping has padding");

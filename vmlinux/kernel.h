@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The kernel types that bpf/ reads, with only the fields that it reads. CO-RE finds each field in
+// the running kernel by name, so order and omissions do not matter. A "___" suffix marks another
+// kernel's spelling of the same type.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define VM_EXEC 0x4
+#define VM_MAYSHARE 0x80
+#define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_DEAD 0x80
+#define TASK_FROZEN 0x8000
+#define PIDTYPE_TGID 1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#ifdef __TARGET_ARCH_x86
+#include "vmlinux/x86.h"
+#else
+#include "vmlinux/arm64.h"
+#endif
+
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    unsigned short i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    __s64 i_size;
+    __s64 i_mtime_sec; // from 6.11
+    __s64 i_ctime_sec;
+    __u32 i_mtime_nsec;
+    __u32 i_ctime_nsec;
+};
+
+struct inode___timespec {
+    struct timespec64 i_mtime;   // until 6.6
+    struct timespec64 i_ctime;   // until 6.5
+    struct timespec64 __i_mtime; // 6.7 to 6.10
+    struct timespec64 __i_ctime; // 6.6 to 6.10
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    unsigned int f_mode;
+};
+
+struct backing_file { // from 6.7: what overlayfs really maps
+    struct path user_path;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct fs_struct {
+    struct path root;
+};
+
+enum maple_type {
+    maple_leaf_64 = 1,
+    maple_arange_64 = 3,
+};
+
+struct maple_range_64 {
+    unsigned long pivot[15];
+};
+
+struct maple_arange_64 {
+    unsigned long pivot[9];
+};
+
+struct maple_tree {
+    void *ma_root;
+};
+
+struct mm_struct {
+    struct maple_tree mm_mt;
+    unsigned long start_code;
+    unsigned long end_code;
+    unsigned long start_stack;
+    mm_context_t context;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    struct mm_struct *vm_mm;
+    unsigned long vm_flags;
+    const struct vm_operations_struct *vm_ops;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct signal_struct {
+    struct pid *pids[4];
+};
+
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct rq {
+    __u64 clock;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
+    __u64 nr_migrations;
+    struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+    unsigned long long run_delay;
+    unsigned long long last_queued;
+};
+
+struct task_io_accounting {
+    __u64 rchar;
+    __u64 wchar;
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state;
+    unsigned int flags;
+    int on_cpu;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct mm_struct *mm;
+    unsigned in_execve : 1;
+    unsigned in_iowait : 1;
+    int pid;
+    int tgid;
+    struct task_struct *real_parent;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 utime;
+    __u64 stime;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    __u64 start_boottime;
+    unsigned long min_flt;
+    unsigned long maj_flt;
+    char comm[16];
+    struct fs_struct *fs;
+    struct files_struct *files;
+    struct signal_struct *signal;
+    struct task_io_accounting ioac;
+    struct css_set *cgroups;
+    struct bpf_local_storage *bpf_storage;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+    __u64 seq_num;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
