@@ -1,0 +1,59 @@
+#include "base/worker.h"
+
+#include "base/clock.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// libiberty's demangler and libdw recurse, and some C libraries give threads little stack.
+#define WORKER_STACK_BYTES (8UL << 20)
+
+void worker_init(struct worker *worker)
+{
+    *worker =
+        (struct worker){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+}
+
+void worker_start(struct worker *worker, const char *name, void *(*run)(void *), void *argument)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+    int errnum = pthread_create(&worker->thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    if (errnum) {
+        fprintf(stderr, "bpfprof: cannot start a thread: %s\n", strerror(errnum));
+        exit(1);
+    }
+    pthread_setname_np(worker->thread, name);
+    worker->started = true;
+}
+
+bool worker_stop(struct worker *worker, uint64_t deadline_ns)
+{
+    if (!worker->started)
+        return true;
+    pthread_mutex_lock(&worker->lock);
+    worker->stopping = true;
+    worker_notify(worker);
+    pthread_mutex_unlock(&worker->lock);
+    struct timespec deadline = timespec_from_ns(deadline_ns);
+    worker->started = pthread_clockjoin_np(worker->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0;
+    return !worker->started;
+}
+
+bool worker_wait(struct worker *worker, uint64_t deadline_ns)
+{
+    struct timespec deadline = timespec_from_ns(deadline_ns);
+    return pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+void worker_notify(struct worker *worker)
+{
+    pthread_cond_broadcast(&worker->changed);
+}

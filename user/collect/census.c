@@ -1,0 +1,72 @@
+#include "collect/census.h"
+
+#include "base/array.h"
+#include "collect/targets.h"
+
+#include <errno.h>
+
+#define MAX_FIRST_PASSES 8
+
+static bool is_needed(const struct machinery *machinery, const struct bpf_program *hook)
+{
+    return hook != machinery->loader.programs->progs.on_cgroup_move ||
+           machinery->options->targets.cgroup;
+}
+
+// The hooks that end a thread's life come first, so that none is adopted and then missed.
+#define HOOKS(programs)                                                                  \
+    {                                                                                    \
+        (programs)->progs.on_free, (programs)->progs.on_exit, (programs)->progs.on_exec, \
+            (programs)->progs.on_fork, (programs)->progs.on_cgroup_move                  \
+    }
+
+void census_prepare(struct machinery *machinery)
+{
+    struct bpf_program *hooks[] = HOOKS(machinery->loader.programs);
+    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
+        if (is_needed(machinery, hooks[i]))
+            loader_want(hooks[i]);
+    }
+    loader_want(machinery->loader.programs->progs.visit_threads);
+}
+
+int census_take(const struct census *census, struct machinery *machinery, struct error *error)
+{
+    SCOPED(arrfree) char *output = NULL;
+    int result = run_iterator(census->link_fd, &output, error);
+    struct thread_event event;
+    for (size_t at = 0; at + sizeof event <= arrlenu(output); at += sizeof event)
+        ledger_record(machinery->ledger, memcpy(&event, output + at, sizeof event));
+    return result;
+}
+
+// A child born during a pass, of a parent that was not yet adopted, is found by the next.
+int census_adopt(const struct census *census, struct machinery *machinery, struct error *error)
+{
+    volatile struct control *control = loader_control(&machinery->loader);
+    int result = 0;
+    uint32_t before = UINT32_MAX;
+    for (int pass = 0; result == 0 && pass < MAX_FIRST_PASSES && before != control->threads_adopted;
+         pass++) {
+        before = control->threads_adopted;
+        result = census_take(census, machinery, error);
+    }
+    control->adopting_wanted = false;
+    if (result == 0 && !control->threads_adopted &&
+        targets_can_run_out(&machinery->options->targets))
+        return error_set(error, ESRCH, "the target has already exited");
+    return result;
+}
+
+int census_open(struct census *census, struct machinery *machinery, struct error *error)
+{
+    struct loader *loader = &machinery->loader;
+    struct bpf_program *hooks[] = HOOKS(loader->programs);
+    int result =
+        loader_attach(loader, loader->programs->progs.visit_threads, &census->link_fd, error);
+    for (size_t i = 0; result == 0 && i < COUNT_OF(hooks); i++) {
+        if (is_needed(machinery, hooks[i]))
+            result = loader_attach(loader, hooks[i], NULL, error);
+    }
+    return result;
+}

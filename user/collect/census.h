@@ -1,0 +1,16 @@
+// Finds the target threads, follows them as they come and go, and reads their totals.
+#pragma once
+
+#include "collect/machinery.h"
+
+struct census {
+    int link_fd;
+};
+
+void census_prepare(struct machinery *machinery);
+int census_open(struct census *census, struct machinery *machinery, struct error *error);
+// Adopts the targets that exist, which starts the profile. Fails if there turn out to be none.
+int census_adopt(const struct census *census, struct machinery *machinery, struct error *error);
+
+// Visits every thread: adopts new ones, charges open waits, and puts totals in the ledger.
+int census_take(const struct census *census, struct machinery *machinery, struct error *error);

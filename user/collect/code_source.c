@@ -1,0 +1,118 @@
+#include "collect/code_source.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/rooted_path.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+char *path_from_parts(const char *parts, size_t size)
+{
+    char *path = xcalloc(size + 2, 1);
+    for (size_t used = 0; used < size;) {
+        size_t length = strnlen(parts + used, size - used - 1);
+        char *place = path + size - used - length - 1;
+        place[0] = '/';
+        memcpy(place + 1, parts + used, length);
+        used += length + 1;
+    }
+    return path;
+}
+
+static bool is_version(int fd, const struct code_source *source)
+{
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && (uint64_t)status.st_size == source->size &&
+           (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec ==
+               source->mtime_ns;
+}
+
+bool code_source_is_intact(const struct code_source *source)
+{
+    return is_version(source->fd, source);
+}
+
+// Keeps `fd` if it is the file that was mapped, and not one that has since taken its place.
+static bool offer(struct code_source *source, int fd)
+{
+    SCOPED(close) int candidate = fd;
+    if (is_version(candidate, source))
+        source->fd = take_fd(&candidate);
+    return source->fd >= 0;
+}
+
+static int open_root(uint32_t tid)
+{
+    SCOPED(free) char *path = xasprintf("/proc/%u/root", tid);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool is_our_root(int root_fd)
+{
+    struct statx theirs;
+    struct statx ours;
+    unsigned mask = STATX_INO | STATX_MNT_ID;
+    return statx(root_fd, "", AT_EMPTY_PATH, mask, &theirs) == 0 &&
+           statx(AT_FDCWD, "/", 0, mask, &ours) == 0 && theirs.stx_ino == ours.stx_ino &&
+           theirs.stx_mnt_id == ours.stx_mnt_id;
+}
+
+struct code_source code_source_of_file(const struct file_event *event)
+{
+    struct code_source source = {.path = path_from_parts(event->path, event->path_bytes),
+                                 .fd = -1,
+                                 .root_fd = -1,
+                                 .size = event->size,
+                                 .mtime_ns = event->mtime_ns};
+    // The mapping itself reaches deleted files and memfds, but only while the process lives.
+    SCOPED(free)
+    char *mapped = xasprintf("/proc/%u/map_files/%llx-%llx", event->tid, event->start, event->end);
+    offer(&source, open_regular(mapped));
+
+    // A process that is gone most likely had its parent's root, or ours.
+    const uint32_t roots[] = {event->tid, event->parent_pid, (uint32_t)getpid()};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        SCOPED(close) int root_fd = open_root(roots[i]);
+        if (root_fd >= 0 &&
+            (source.fd >= 0 || offer(&source, open_in_root(root_fd, source.path)))) {
+            source.root_fd = is_our_root(root_fd) ? -1 : take_fd(&root_fd);
+            break;
+        }
+    }
+    return source;
+}
+
+struct code_source code_source_of_jit(const struct stack_owner *owner)
+{
+    return (struct code_source){.path = xstrdup("[jit]"),
+                                .fd = -1,
+                                .root_fd = open_root(owner->tid),
+                                .jit_pid = owner->own_pid};
+}
+
+// Every 64-bit process has the same vDSO, so ours will do. Its section headers come last.
+struct code_source code_source_of_vdso(void)
+{
+    struct code_source source = {.path = xstrdup("[vdso]"), .fd = -1, .root_fd = -1};
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(*-int-to-ptr)
+    SCOPED(close) int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd < 0)
+        return source;
+    source.size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    const struct timespec epoch[2] = {{0}};
+    if (write(fd, header, source.size) == (ssize_t)source.size && futimens(fd, epoch) == 0)
+        source.fd = take_fd(&fd);
+    return source;
+}
+
+void code_source_release(struct code_source *source)
+{
+    free(source->path);
+    close_scoped(&source->fd);
+    close_scoped(&source->root_fd);
+}

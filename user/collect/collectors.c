@@ -1,0 +1,93 @@
+#include "collect/collectors.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "collect/collector.h"
+
+static const struct collector *const all_collectors[] = {
+    &cpu_collector, &waits_collector, &switches_collector, &rivals_collector, &tallies_collector,
+};
+
+struct running_collector {
+    const struct collector *is;
+    void *state;
+};
+
+static void prepare(struct collectors *collectors, const struct collector *collector)
+{
+    if (collector->wanted_by && !(collector->wanted_by & collectors->machinery->collect))
+        return;
+    struct running_collector running = {collector, xcalloc(1, collector->state_size)};
+    arrput(collectors->running, running);
+    if (collector->prepare)
+        collector->prepare(running.state, collectors->machinery);
+}
+
+int collectors_open(struct collectors *collectors, struct machinery *machinery, struct error *error)
+{
+    collectors->machinery = machinery;
+    census_prepare(machinery);
+    for (size_t i = 0; i < COUNT_OF(all_collectors); i++)
+        prepare(collectors, all_collectors[i]);
+    int result = machinery_start(machinery, error);
+    array_foreach (running, collectors->running) {
+        if (result == 0 && running->is->open)
+            result = running->is->open(running->state, machinery, error);
+    }
+    return result < 0 ? result : census_open(&collectors->census, machinery, error);
+}
+
+void collectors_close(struct collectors *collectors)
+{
+    array_foreach (running, collectors->running) {
+        if (running->is->close)
+            running->is->close(running->state, collectors->machinery);
+        free(running->state);
+    }
+    arrfree(collectors->running);
+}
+
+int collectors_begin(struct collectors *collectors, struct error *error)
+{
+    int result = census_adopt(&collectors->census, collectors->machinery, error);
+    array_foreach (running, collectors->running) {
+        if (result == 0 && running->is->begin)
+            running->is->begin(running->state, collectors->machinery);
+    }
+    return result;
+}
+
+static int end_interval(struct collectors *collectors, bool last, struct error *error)
+{
+    struct machinery *machinery = collectors->machinery;
+    array_foreach (running, collectors->running) {
+        if (running->is->before_drain)
+            running->is->before_drain(running->state, machinery, last);
+    }
+    volatile struct control *control = loader_control(&machinery->loader);
+    control->last_pass = last;
+    int result = census_take(&collectors->census, machinery, error);
+    control->stopped = last;
+    return result;
+}
+
+int collectors_drain(struct collectors *collectors, bool last, struct profile **raw,
+                     uint64_t *ended_ns, struct error *error)
+{
+    int result = end_interval(collectors, last, error);
+    if (result < 0)
+        return result;
+    *ended_ns = clock_ns(CLOCK_MONOTONIC);
+    struct drain drain;
+    result = drain_begin(&drain, collectors->machinery, last, error);
+    array_foreach (running, collectors->running) {
+        if (result == 0 && running->is->drain)
+            running->is->drain(running->state, &drain);
+    }
+    if (result == 0)
+        *raw = TAKE(drain.profile);
+    drain_release(&drain);
+    stack_store_age(collectors->machinery->stacks);
+    code_files_age(collectors->machinery->files);
+    return result;
+}

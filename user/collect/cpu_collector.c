@@ -1,0 +1,153 @@
+// CPU samples, from a clock event on each CPU. An event for each thread would restart a timer at
+// every context switch, and would never reach a thread that runs for less than one period.
+#include "collect/collector.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "collect/host.h"
+#include "profile/tables.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+// A fixed period could keep step with a periodic program and see only one part of it. So ours is
+// off by a random share in this range, drawn again every second.
+#define LEAST_JITTER 0.04
+#define MOST_JITTER 0.12
+#define REDRAW_NS (900 * NS_PER_MS)
+#define SILENT_PERIODS 4
+#define SILENT_AT_LEAST_NS (100 * NS_PER_MS)
+
+struct sampler {
+    int *events; // by CPU; -1 for one that is offline
+    unsigned short seed[3];
+    bool longer;
+    uint64_t drawn_at;
+};
+
+static void prepare(__attribute__((unused)) void *state, struct machinery *machinery)
+{
+    loader_want(machinery->loader.programs->progs.on_sample);
+}
+
+static uint64_t draw_period(struct sampler *sampler, unsigned frequency)
+{
+    double jitter = LEAST_JITTER + (MOST_JITTER - LEAST_JITTER) * erand48(sampler->seed);
+    sampler->longer = !sampler->longer;
+    sampler->drawn_at = clock_ns(CLOCK_MONOTONIC);
+    return (uint64_t)((double)NS_PER_S / (frequency * (sampler->longer ? 1 - jitter : 1 + jitter)));
+}
+
+static int open_event(const struct machinery *machinery, int cpu)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attributes,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = loader_control(&machinery->loader)->sample_period_ns,
+    };
+    SCOPED(close)
+    int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    int program = bpf_program__fd(machinery->loader.programs->progs.on_sample);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
+
+static int explain_refusal(int errnum, int cpu, struct error *error)
+{
+    if (errnum == EACCES || errnum == EPERM)
+        return error_set(error, errnum,
+                         "the kernel refused a sampling event (kernel.perf_event_paranoid is %ld): "
+                         "run as root, or set it to 2",
+                         host_read_number("/proc/sys/kernel/perf_event_paranoid", -1));
+    return error_set(error, errnum, "cannot sample CPU %d: %s", cpu, strerror(errnum));
+}
+
+static int open_events(void *state, struct machinery *machinery, struct error *error)
+{
+    struct sampler *sampler = state;
+    unsigned frequency = machinery->options->frequency;
+    // Past its limit the kernel drops samples without a word.
+    double limit =
+        (double)host_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT32_MAX);
+    if (frequency * (1 + MOST_JITTER) > limit)
+        return error_set(error, ERANGE,
+                         "kernel.perf_event_max_sample_rate allows at most -F %.0f here",
+                         limit / (1 + MOST_JITTER) - 0.5);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    memcpy(sampler->seed, &now, sizeof sampler->seed);
+    loader_control(&machinery->loader)->sample_period_ns = draw_period(sampler, frequency);
+    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+        int fd = open_event(machinery, cpu);
+        if (fd < 0 && fd != -ENODEV)
+            return explain_refusal(-fd, cpu, error);
+        arrput(sampler->events, fd < 0 ? -1 : fd);
+    }
+    return 0;
+}
+
+// An event stays dead once its CPU has been offline, and only its silence shows that.
+static void revive_silent_events(struct sampler *sampler, const struct drain *drain)
+{
+    uint64_t period = loader_control(&drain->machinery->loader)->sample_period_ns;
+    uint64_t latest = 0;
+    array_foreach (cpu, drain->cpus)
+        latest = cpu->last_tick > latest ? cpu->last_tick : latest;
+    for (int cpu = 0; cpu < arrlen(sampler->events); cpu++) {
+        if (latest - drain->cpus[cpu].last_tick <= SILENT_PERIODS * period + SILENT_AT_LEAST_NS)
+            continue;
+        close_scoped(&sampler->events[cpu]);
+        sampler->events[cpu] = open_event(drain->machinery, cpu);
+    }
+}
+
+static void set_rate(struct sampler *sampler, const struct drain *drain)
+{
+    if (drain->last || clock_ns(CLOCK_MONOTONIC) - sampler->drawn_at < REDRAW_NS)
+        return;
+    revive_silent_events(sampler, drain);
+    uint64_t period = draw_period(sampler, drain->machinery->options->frequency);
+    array_foreach (event, sampler->events) {
+        if (*event >= 0)
+            ioctl(*event, PERF_EVENT_IOC_PERIOD, &period);
+    }
+    loader_control(&drain->machinery->loader)->sample_period_ns = period;
+}
+
+static void drain_samples(void *state, struct drain *drain)
+{
+    struct table *table = profile_add_table(drain->profile, &cpu_schema);
+    uint64_t keys[MAX_KEYS];
+    array_foreach (row, drain->sums) {
+        if (row->key.table == SUM_CPU && drain_sample_keys(drain, &row->key, keys))
+            table_add(table, keys, (uint64_t[]){row->sum.ns, row->sum.count});
+    }
+    array_foreach (lost, drain->stackless) {
+        if (!lost->cpu_ns)
+            continue;
+        drain_stackless_keys(drain, lost->thread, keys);
+        table_add(table, keys, (uint64_t[]){lost->cpu_ns, 0});
+    }
+    add_run_value(drain->profile, RUN_FREQUENCY, drain->machinery->options->frequency);
+    set_rate(state, drain);
+}
+
+static void close_events(void *state, __attribute__((unused)) struct machinery *machinery)
+{
+    struct sampler *sampler = state;
+    array_foreach (event, sampler->events)
+        close_scoped(event);
+    arrfree(sampler->events);
+}
+
+const struct collector cpu_collector = {
+    .wanted_by = COLLECT_CPU,
+    .state_size = sizeof(struct sampler),
+    .prepare = prepare,
+    .open = open_events,
+    .drain = drain_samples,
+    .close = close_events,
+};

@@ -1,0 +1,32 @@
+// One interval on its way out of the kernel.
+//
+// Its profile is raw: a frame has a role and an offset but no name, and its `file` is a number from
+// code_files.h. Naming can be slow, so it is done later, on another thread, by namer.h.
+#pragma once
+
+#include "collect/machinery.h"
+
+struct drain {
+    struct machinery *machinery;
+    struct profile *profile;
+    bool last;
+    struct sum_row *sums; // growable arrays, all three
+    struct stackless_time *stackless;
+    struct cpu_state *cpus; // by CPU number, offline ones too
+    struct added_stack *added;
+};
+
+// Takes the sums, and writes the threads table. drain_release is due even if it fails.
+int drain_begin(struct drain *drain, struct machinery *machinery, bool last, struct error *error);
+// Frees the profile too, unless the caller has taken it.
+void drain_release(struct drain *drain);
+
+// Fills in the thread, process and stack that begin the keys of a cpu or waits row. Returns false,
+// and counts the loss, if the thread is unknown.
+bool drain_sample_keys(struct drain *drain, const struct sum_key *key, uint64_t *keys);
+// The same for time whose stack was dropped.
+void drain_stackless_keys(struct drain *drain, thread_id thread, uint64_t *keys);
+
+void add_run_value(struct profile *profile, unsigned column, uint64_t value);
+void add_drops(struct profile *profile, enum drop_reason reason, uint64_t count);
+void add_warning(struct profile *profile, const char *text);

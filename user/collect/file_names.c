@@ -1,0 +1,153 @@
+#include "collect/file_names.h"
+
+#include "base/array.h"
+#include "base/interner.h"
+#include "binary/names.h"
+#include "binary/perf_map.h"
+
+#include <inttypes.h>
+
+#define BYTES_PER_ANSWER 256 // roughly, with its strings
+
+// A source_frame whose strings are in `strings`.
+struct remembered_frame {
+    uint32_t function;
+    uint32_t source;
+    uint32_t line;
+};
+
+struct file_names {
+    const struct code_source *source;
+    struct names *elf;
+    struct perf_map *perf_map;
+    char *build_id;
+    char *problem;
+    struct interner strings;
+    struct interner offsets;
+    struct remembered_frame **answers; // by an offset's id; each a growable array
+};
+
+static void open_elf(struct file_names *names)
+{
+    const struct code_source *source = names->source;
+    struct error error;
+    if (source->fd < 0)
+        names->problem = xstrdup("it could not be opened");
+    else if (names_open(source->fd, &(struct file_origin){source->path, source->root_fd},
+                        &names->elf, &error) < 0)
+        names->problem = xstrdup(error.text);
+    else
+        names->build_id = xstrdup(names_build_id(names->elf));
+}
+
+struct file_names *file_names_open(const struct code_source *source)
+{
+    struct file_names *names = xcalloc(1, sizeof *names);
+    names->source = source;
+    if (source && !source->jit_pid)
+        open_elf(names);
+    else if (source && source->root_fd >= 0)
+        names->perf_map = perf_map_open(source->root_fd, source->jit_pid);
+    return names;
+}
+
+void file_names_close(struct file_names *names)
+{
+    if (names->elf)
+        names_close(names->elf);
+    if (names->perf_map)
+        perf_map_close(names->perf_map);
+    array_foreach (answer, names->answers)
+        arrfree(*answer);
+    arrfree(names->answers);
+    interner_clear(&names->strings);
+    interner_clear(&names->offsets);
+    free(names->build_id);
+    free(names->problem);
+    free(names);
+}
+
+void file_names_refresh(struct file_names *names)
+{
+    if (names->perf_map)
+        perf_map_refresh(names->perf_map);
+    if (names->elf && !code_source_is_intact(names->source)) {
+        names_close(TAKE(names->elf));
+        names->problem = xstrdup("it was written over while it was being profiled");
+    }
+}
+
+static const char *path_of(const struct file_names *names)
+{
+    return names->source ? names->source->path : "[unloaded]";
+}
+
+static uint32_t remember_text(struct file_names *names, const char *text)
+{
+    return interner_add(&names->strings, text, strlen(text));
+}
+
+static struct remembered_frame *look_up(struct file_names *names, uint64_t offset)
+{
+    SCOPED(free) char *unnamed = xasprintf("%s+0x%" PRIx64, basename(path_of(names)), offset);
+    struct source_frame found[MAX_INLINE_DEPTH] = {{unnamed, "", 0}};
+    unsigned count = names->elf ? names_lookup(names->elf, offset, found) : 1;
+    struct remembered_frame *answer = NULL;
+    for (unsigned i = 0; i < count; i++) {
+        struct remembered_frame frame = {.line = found[i].line};
+        frame.function = remember_text(names, found[i].function);
+        frame.source = remember_text(names, found[i].source);
+        arrput(answer, frame);
+    }
+    return answer;
+}
+
+static void add_elf_frames(struct file_names *names, struct frame frame, struct profile *into,
+                           frame_id **frames)
+{
+    uint32_t id = interner_add(&names->offsets, &frame.offset, sizeof frame.offset);
+    if (id == arrlenu(names->answers))
+        arrput(names->answers, look_up(names, frame.offset));
+    array_foreach (known, names->answers[id]) {
+        frame.function = profile_add_string(into, interner_bytes(&names->strings, known->function));
+        frame.source = profile_add_string(into, interner_bytes(&names->strings, known->source));
+        frame.line = known->line;
+        arrput(*frames, profile_add_frame(into, &frame));
+        frame.inlined = 1;
+    }
+}
+
+// Not remembered, since a runtime reuses its addresses. Where a function starts is not known
+// without the map, so all unnamed code has one name.
+static frame_id add_jit_frame(struct file_names *names, struct frame frame, struct profile *into)
+{
+    const char *name = names->perf_map ? perf_map_name(names->perf_map, frame.offset) : NULL;
+    frame.function = profile_add_string(into, name ? name : "[unnamed JIT code]");
+    return profile_add_frame(into, &frame);
+}
+
+void file_names_add_frames(struct file_names *names, const struct frame *raw, struct profile *into,
+                           frame_id **frames)
+{
+    struct frame frame = *raw;
+    frame.file = profile_add_file(into, path_of(names), names->build_id ? names->build_id : "");
+    if (raw->role == ROLE_JIT)
+        arrput(*frames, add_jit_frame(names, frame, into));
+    else
+        add_elf_frames(names, frame, into, frames);
+}
+
+char *file_names_warning(const struct file_names *names)
+{
+    if (names->problem)
+        return xasprintf("no names for %s: %s", path_of(names), names->problem);
+    const char *warning = names->elf ? names_warning(names->elf) : NULL;
+    return warning ? xasprintf("%s: %s", path_of(names), warning) : NULL;
+}
+
+size_t file_names_memory_bytes(const struct file_names *names)
+{
+    return (names->elf ? names_memory_bytes(names->elf) : 0) +
+           (names->perf_map ? perf_map_memory_bytes(names->perf_map) : 0) +
+           arrlenu(names->answers) * BYTES_PER_ANSWER;
+}

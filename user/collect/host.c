@@ -1,0 +1,71 @@
+#include "collect/host.h"
+
+#include "base/memory.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+static bool has_capability(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {0};
+    return syscall(SYS_capget, &header, data) == 0 &&
+           (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+// Targets' files are opened through /proc, by the numbers of our own PID namespace.
+static bool proc_is_ours(void)
+{
+    char self[32] = {0};
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+int host_check(struct error *error)
+{
+    if (!has_capability(CAP_SYS_ADMIN) && !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+        return error_set(error, EPERM,
+                         "profiling needs root, or CAP_BPF and CAP_PERFMON: run it with sudo");
+    if (access(KERNEL_BTF, R_OK) < 0)
+        return error_set(error, ENOENT,
+                         "%s is missing: the kernel needs CONFIG_DEBUG_INFO_BTF, and /sys mounted",
+                         KERNEL_BTF);
+    if (!proc_is_ours())
+        return error_set(error, ENOENT,
+                         "/proc does not show this PID namespace: mount one that does, "
+                         "as unshare --mount-proc would");
+    return 0;
+}
+
+bool host_has_tracepoint(const char *name)
+{
+    SCOPED(free) char *type = xasprintf("btf_trace_%s", name);
+    struct btf *btf = btf__parse_raw(KERNEL_BTF);
+    bool found = btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+    btf__free(btf);
+    return found;
+}
+
+static bool read_first_line(const char *path, char *line, int size)
+{
+    SCOPED(fclose) FILE *file = fopen(path, "re");
+    return file && fgets(line, size, file);
+}
+
+unsigned host_thread_count(void)
+{
+    char line[128];
+    const char *slash =
+        read_first_line("/proc/loadavg", line, sizeof line) ? strchr(line, '/') : NULL;
+    return slash ? (unsigned)strtoul(slash + 1, NULL, 10) : 0;
+}
+
+long host_read_number(const char *path, long fallback)
+{
+    char line[32];
+    return read_first_line(path, line, sizeof line) ? strtol(line, NULL, 10) : fallback;
+}

@@ -1,0 +1,24 @@
+// A thread that empties the ring buffer. It does nothing slow, because a file has to be opened
+// before its process exits.
+#pragma once
+
+#include "collect/indexer.h"
+#include "collect/ledger.h"
+
+struct intake_outlets {
+    struct code_files *files;
+    struct stack_store *stacks;
+    struct indexer *indexer;
+    struct ledger *ledger;
+    int targets_changed_fd; // an eventfd
+};
+
+struct intake;
+
+int intake_start(int ring_fd, const struct intake_outlets *outlets, struct intake **intake,
+                 struct error *error);
+// Returns false if it is stuck in a file, so that what it uses must not be freed.
+bool intake_stop(struct intake *intake, uint64_t deadline_ns);
+
+// Handles, on the caller's thread, whatever is in the ring now.
+void intake_flush(struct intake *intake);

@@ -1,0 +1,42 @@
+#include "collect/launch.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static _Noreturn void become(char *const *command, const struct rlimit *open_files, int report_fd)
+{
+    // exec resets the signals that we catch. These two we may ignore, and that would be inherited.
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setrlimit(RLIMIT_NOFILE, open_files);
+    execvp(command[0], command);
+    int errnum = errno;
+    _exit(write(report_fd, &errnum, sizeof errnum) < 0 ? 126 : 127);
+}
+
+int launch(char *const *command, const struct rlimit *open_files, pid_t *pid, struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_from_errno(error, "cannot run %s", command[0]);
+    SCOPED(close) int failure_fd = ends[0];
+    pid_t child = fork();
+    if (child == 0)
+        become(command, open_files, ends[1]);
+    int errnum = child < 0 ? errno : 0;
+    close(ends[1]);
+    if (child > 0 && TEMP_FAILURE_RETRY(read(failure_fd, &errnum, sizeof errnum)) > 0)
+        waitpid(child, NULL, 0);
+    errno = errnum;
+    if (errnum)
+        return error_from_errno(error, "cannot run %s", command[0]);
+    *pid = child;
+    return 0;
+}

@@ -1,0 +1,27 @@
+// Turns threads' running totals, which arrive in any order, into what each interval added.
+#pragma once
+
+#include "bpf/types.h"
+#include "profile/profile.h"
+
+struct ledger;
+
+// Without measured switches, blocked time is what remains of a thread's life.
+struct ledger *ledger_new(bool switches_measured);
+void ledger_free(struct ledger *ledger);
+
+// These may be called from any thread.
+void ledger_record(struct ledger *ledger, const struct thread_event *event);
+// Adds a thread to a profile. Returns false if no record of it came.
+bool ledger_thread(struct ledger *ledger, uint32_t serial, struct profile *profile, thread_id *id);
+
+// Time that the kernel could not store under a stack.
+struct stackless_time {
+    thread_id thread;
+    uint64_t cpu_ns;
+    uint64_t wait_ns;
+};
+
+// Ends a drain: writes the threads table, and appends to the growable array `stackless`.
+void ledger_settle(struct ledger *ledger, struct profile *profile,
+                   struct stackless_time **stackless);

@@ -1,0 +1,111 @@
+#include "collect/loader.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#define ITERATOR_READ_BYTES 32768
+#define USER_ADDRESS_MASK ((UINT64_C(1) << 56) - 1)
+
+__attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+int loader_open(struct loader *loader, bool verbose, struct error *error)
+{
+    libbpf_set_print(verbose ? print_libbpf : NULL);
+    *loader = (struct loader){.programs = programs__open()};
+    if (!loader->programs)
+        return error_from_errno(error, "cannot open the BPF programs");
+    struct bpf_program *program = NULL;
+    bpf_object__for_each_program(program, loader->programs->obj)
+    {
+        bpf_program__set_autoload(program, false);
+    }
+    struct config *config = loader_config(loader);
+    config->page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE));
+    config->address_mask = USER_ADDRESS_MASK;
+    return 0;
+}
+
+void loader_detach(struct loader *loader)
+{
+    array_foreach (link, loader->links)
+        bpf_link__destroy(*link);
+    arrfree(loader->links);
+}
+
+void loader_close(struct loader *loader)
+{
+    loader_detach(loader);
+    programs__destroy(loader->programs);
+    loader->programs = NULL;
+}
+
+void loader_want(struct bpf_program *program)
+{
+    bpf_program__set_autoload(program, true);
+}
+
+int loader_load(struct loader *loader, struct error *error)
+{
+    if (programs__load(loader->programs) < 0)
+        return error_from_errno(error, "the kernel refused the BPF programs (--verbose says why)");
+    return 0;
+}
+
+int loader_attach(struct loader *loader, struct bpf_program *program, int *link_fd,
+                  struct error *error)
+{
+    struct bpf_link *attached = bpf_program__attach(program);
+    if (!attached)
+        return error_from_errno(error, "cannot attach to %s", bpf_program__section_name(program));
+    arrput(loader->links, attached);
+    if (link_fd)
+        *link_fd = bpf_link__fd(attached);
+    return 0;
+}
+
+int loader_attach_kprobe(struct loader *loader, struct bpf_program *program, const char *function,
+                         struct error *error)
+{
+    struct bpf_link *attached = bpf_program__attach_kprobe(program, false, function);
+    if (!attached)
+        return error_from_errno(error, "cannot put a kprobe on %s", function);
+    arrput(loader->links, attached);
+    return 0;
+}
+
+struct config *loader_config(const struct loader *loader)
+{
+    return &loader->programs->rodata->config;
+}
+
+volatile struct control *loader_control(const struct loader *loader)
+{
+    return &loader->programs->bss->control;
+}
+
+int run_iterator(int link_fd, char **output, struct error *error)
+{
+    SCOPED(close) int fd = bpf_iter_create(link_fd);
+    if (fd < 0)
+        return error_from_errno(error, "cannot list threads");
+    char buffer[ITERATOR_READ_BYTES];
+    // Asking for our CPU time brings this run queue's clock up to date, for the program to read.
+    clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (;;) {
+        ssize_t size = read(fd, buffer, sizeof buffer);
+        if (size == 0)
+            return 0;
+        if (size > 0)
+            memcpy(arraddnptr(*output, size), buffer, (size_t)size);
+        else if (errno != EAGAIN && errno != EINTR)
+            return error_from_errno(error, "cannot list threads");
+    }
+}

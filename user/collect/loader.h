@@ -1,0 +1,34 @@
+// Opens, loads and attaches the BPF programs.
+#pragma once
+
+#include "base/error.h"
+#include "bpf/types.h"
+
+#include <bpfprof.skel.h>
+
+struct loader {
+    struct programs *programs; // the skeleton
+    struct bpf_link **links;
+};
+
+// Afterwards no program is set to load: each collector asks for its own.
+int loader_open(struct loader *loader, bool verbose, struct error *error);
+void loader_detach(struct loader *loader);
+void loader_close(struct loader *loader);
+
+void loader_want(struct bpf_program *program);
+int loader_load(struct loader *loader, struct error *error);
+
+// Attaches a program where its section says. The link lasts until loader_detach; `link_fd` may be
+// NULL.
+int loader_attach(struct loader *loader, struct bpf_program *program, int *link_fd,
+                  struct error *error);
+int loader_attach_kprobe(struct loader *loader, struct bpf_program *program, const char *function,
+                         struct error *error);
+
+// Settable until loader_load.
+struct config *loader_config(const struct loader *loader);
+volatile struct control *loader_control(const struct loader *loader);
+
+// Runs a task iterator to its end, appending what it writes to a growable array.
+int run_iterator(int link_fd, char **output, struct error *error);

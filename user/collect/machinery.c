@@ -1,0 +1,129 @@
+#include "collect/machinery.h"
+
+#include "base/clock.h"
+#include "collect/host.h"
+#include "collect/targets.h"
+
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#define KNOWN_STACKS_BYTES (KNOWN_STACK_SLOTS * sizeof(uint64_t))
+#define STACK_STORE_BYTES (16UL << 20)
+#define UNWIND_MEMORY_BYTES (256UL << 20)
+#define LEAST_SUMS 16384
+#define MOST_SUMS (1 << 19)
+#define WAIT_SUMS_PER_CPU_SECOND 2000 // bpf/thinning.h's rate, and a rival for each
+
+uint64_t stop_deadline(void)
+{
+    return clock_ns(CLOCK_MONOTONIC) + 200 * NS_PER_MS;
+}
+
+static unsigned with_implied(unsigned collect)
+{
+    if (collect & COLLECT_RIVALS)
+        collect |= COLLECT_WAITS;
+    if (collect & COLLECT_WAITS)
+        collect |= COLLECT_SWITCHES;
+    return collect;
+}
+
+int machinery_open(struct machinery *machinery, const struct session_options *options,
+                   struct error *error)
+{
+    machinery->options = options;
+    machinery->collect = with_implied(options->collect);
+    machinery->targets_changed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (machinery->targets_changed_fd < 0)
+        return error_from_errno(error, "cannot create an eventfd");
+    int result = host_check(error);
+    if (result == 0)
+        result = loader_open(&machinery->loader, options->verbose, error);
+    if (result == 0)
+        result = targets_configure(&options->targets, &machinery->loader, error);
+    return result;
+}
+
+// Room for every stack of an interval to differ, and for every thread to be asleep.
+static uint32_t sums_capacity(const struct machinery *machinery)
+{
+    uint64_t per_cpu_second = 0;
+    uint64_t capacity = LEAST_SUMS;
+    if (machinery->collect & COLLECT_CPU)
+        per_cpu_second += machinery->options->frequency;
+    if (machinery->collect & COLLECT_WAITS) {
+        per_cpu_second += WAIT_SUMS_PER_CPU_SECOND;
+        capacity += host_thread_count();
+    }
+    capacity += per_cpu_second * (uint64_t)get_nprocs() *
+                (machinery->options->interval_ns / NS_PER_MS) / 1000;
+    return capacity < MOST_SUMS ? (uint32_t)capacity : MOST_SUMS;
+}
+
+static int open_stores(struct machinery *machinery, struct error *error)
+{
+    struct programs *programs = machinery->loader.programs;
+    void *known = mmap(NULL, KNOWN_STACKS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+                       bpf_map__fd(programs->maps.known_stacks), 0);
+    if (known == MAP_FAILED)
+        return error_from_errno(error, "cannot map the list of known stacks");
+    machinery->known_stacks = known;
+    machinery->stacks = stack_store_new(known, KNOWN_STACKS_BYTES, STACK_STORE_BYTES);
+    machinery->ledger = ledger_new(machinery->collect & COLLECT_SWITCHES);
+    int result = sums_open(bpf_map__fd(programs->maps.sums), sums_capacity(machinery),
+                           &machinery->sums, error);
+    if (result < 0)
+        return result;
+    return code_files_open(bpf_map__fd(programs->maps.files), bpf_map__fd(programs->maps.chunks),
+                           UNWIND_MEMORY_BYTES, &machinery->files, error);
+}
+
+static int start_threads(struct machinery *machinery, struct error *error)
+{
+    machinery->indexer = indexer_start(machinery->files, machinery->stacks,
+                                       loader_config(&machinery->loader)->address_mask);
+    indexer_load_file(machinery->indexer, code_files_add_vdso(machinery->files));
+    struct intake_outlets outlets = {machinery->files, machinery->stacks, machinery->indexer,
+                                     machinery->ledger, machinery->targets_changed_fd};
+    return intake_start(bpf_map__fd(machinery->loader.programs->maps.events), &outlets,
+                        &machinery->intake, error);
+}
+
+int machinery_start(struct machinery *machinery, struct error *error)
+{
+    int result = loader_load(&machinery->loader, error);
+    if (result == 0)
+        result = open_stores(machinery, error);
+    if (result == 0)
+        result = start_threads(machinery, error);
+    // After loading, so that our own programs have names when a sample lands in one.
+    if (result == 0)
+        result = kernel_symbols_read("/proc/kallsyms", &machinery->kernel_symbols, error);
+    if (result == 0)
+        result = targets_publish(&machinery->options->targets, &machinery->loader, error);
+    return result;
+}
+
+bool machinery_close(struct machinery *machinery)
+{
+    loader_detach(&machinery->loader);
+    if (machinery->stuck ||
+        (machinery->intake && !intake_stop(machinery->intake, stop_deadline())) ||
+        (machinery->indexer && !indexer_stop(machinery->indexer, stop_deadline())))
+        return false;
+    if (machinery->stacks) {
+        ledger_free(machinery->ledger);
+        stack_store_free(machinery->stacks);
+        munmap(machinery->known_stacks, KNOWN_STACKS_BYTES);
+    }
+    if (machinery->files)
+        code_files_close(machinery->files);
+    if (machinery->sums)
+        sums_close(machinery->sums);
+    if (machinery->kernel_symbols)
+        kernel_symbols_free(machinery->kernel_symbols);
+    loader_close(&machinery->loader);
+    close_scoped(&machinery->targets_changed_fd);
+    return true;
+}

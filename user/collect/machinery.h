@@ -1,0 +1,35 @@
+// What all collectors share: the loaded programs, and the parts that turn their events into
+// threads, stacks and sums.
+#pragma once
+
+#include "binary/kernel_symbols.h"
+#include "collect/intake.h"
+#include "collect/loader.h"
+#include "collect/session.h"
+
+struct machinery {
+    const struct session_options *options;
+    unsigned collect; // the options' flags, with those that they imply
+    struct loader loader;
+    struct kernel_symbols *kernel_symbols;
+    struct sums *sums;
+    struct code_files *files;
+    void *known_stacks;
+    struct stack_store *stacks;
+    struct ledger *ledger;
+    struct indexer *indexer;
+    struct intake *intake;
+    int targets_changed_fd;
+    bool stuck; // a thread could not be stopped, so nothing may be freed
+};
+
+// Call on a zeroed struct, and call machinery_close however far these get.
+int machinery_open(struct machinery *machinery, const struct session_options *options,
+                   struct error *error);
+// Loads the programs that collectors asked for, and starts the threads. Attaches nothing.
+int machinery_start(struct machinery *machinery, struct error *error);
+// Returns false if a thread is stuck in a target's file or memory, and still uses the machinery.
+bool machinery_close(struct machinery *machinery);
+
+// How long to wait for a thread that may be stuck so.
+uint64_t stop_deadline(void);

@@ -1,0 +1,18 @@
+// Turns a drain's raw profile into one whose frames have names, lines and inlined calls.
+// For one thread, which need not be the one that drains.
+#pragma once
+
+#include "binary/kernel_symbols.h"
+#include "collect/code_files.h"
+#include "profile/profile.h"
+
+struct namer;
+
+// Symbol tables beyond `limit_bytes` are dropped, least recently used first, and read again on
+// need.
+struct namer *namer_new(struct code_files *files, const struct kernel_symbols *kernel,
+                        size_t limit_bytes);
+void namer_free(struct namer *namer);
+
+// Call it for every interval, in order. The caller owns the result.
+struct profile *namer_name(struct namer *namer, const struct profile *raw);

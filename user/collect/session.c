@@ -1,0 +1,243 @@
+#include "collect/session.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/worker.h"
+#include "collect/collectors.h"
+#include "collect/drain.h"
+#include "collect/launch.h"
+#include "collect/namer.h"
+#include "collect/targets.h"
+#include "profile/tables.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+
+#define NAMES_MEMORY_BYTES (512UL << 20)
+
+struct session {
+    struct machinery machinery;
+    struct collectors collectors;
+    struct namer *namer;
+    struct rlimit open_files; // as we found it
+    int stop_fd;
+    pid_t command_pid;
+    int command_fd;
+    uint64_t began_ns; // on CLOCK_MONOTONIC
+    uint64_t began_since_epoch_ns;
+    uint64_t unreported_startup_ns;
+    uint64_t reported_cpu_ns;
+
+    // The draining thread's lock guards these.
+    struct worker drainer;
+    struct profile **drained;
+    bool ended;
+    int result;
+    struct error error;
+};
+
+static bool targets_ran_out(const struct session *session)
+{
+    const struct machinery *machinery = &session->machinery;
+    return targets_can_run_out(&machinery->options->targets) &&
+           loader_control(&machinery->loader)->live_threads <= 0;
+}
+
+// Waits until a drain is due. Returns 1 if it is to be the last, else 0 or a negative errno.
+static int await_drain(struct session *session, uint64_t due_ns, struct error *error)
+{
+    struct machinery *machinery = &session->machinery;
+    struct pollfd waits[] = {{.fd = session->stop_fd, .events = POLLIN},
+                             {.fd = session->command_fd, .events = POLLIN},
+                             {.fd = machinery->targets_changed_fd, .events = POLLIN}};
+    for (;;) {
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        struct timespec timeout = timespec_from_ns(due_ns > now ? due_ns - now : 0);
+        int ready = ppoll(waits, COUNT_OF(waits), &timeout, NULL);
+        if (waits[0].revents || waits[1].revents || targets_ran_out(session))
+            return 1;
+        if (ready == 0 || now >= due_ns)
+            return 0;
+        eventfd_t changes = 0;
+        if (eventfd_read(machinery->targets_changed_fd, &changes) == 0 &&
+            machinery->options->targets.cgroup) {
+            int result = census_take(&session->collectors.census, machinery, error);
+            if (result < 0)
+                return result;
+        }
+    }
+}
+
+// Drains keep to a grid, skipping any point that a slow one has passed.
+static uint64_t next_drain_time(const struct session *session, uint64_t after_ns)
+{
+    uint64_t interval = session->machinery.options->interval_ns;
+    return after_ns + interval - (after_ns - session->began_ns) % interval;
+}
+
+// Returns 1 after the last interval, else 0 or a negative errno.
+static int drain_interval(struct session *session, uint64_t *from_ns, struct error *error)
+{
+    uint64_t duration = session->machinery.options->duration_ns;
+    uint64_t due = next_drain_time(session, *from_ns);
+    bool time_is_up = duration && due - session->began_ns >= duration;
+    int result = await_drain(session, time_is_up ? session->began_ns + duration : due, error);
+    if (result < 0)
+        return result;
+    bool last = result == 1 || time_is_up;
+    struct profile *raw = NULL;
+    uint64_t until = 0;
+    result = collectors_drain(&session->collectors, last, &raw, &until, error);
+    if (result < 0)
+        return result;
+    profile_set_span(raw,
+                     (struct span){session->began_since_epoch_ns + *from_ns - session->began_ns,
+                                   until - *from_ns});
+    *from_ns = until;
+    HOLD(&session->drainer.lock);
+    arrput(session->drained, raw);
+    worker_notify(&session->drainer);
+    return last;
+}
+
+static void *drain_until_done(void *argument)
+{
+    struct session *session = argument;
+    uint64_t from_ns = session->began_ns;
+    struct error error = {""};
+    int result = 0;
+    while (result == 0)
+        result = drain_interval(session, &from_ns, &error);
+    HOLD(&session->drainer.lock);
+    session->ended = true;
+    session->result = result < 0 ? result : 0;
+    session->error = error;
+    worker_notify(&session->drainer);
+    return NULL;
+}
+
+// There is an event for each CPU, and a descriptor for each file that targets run code from.
+static void allow_more_open_files(struct session *session)
+{
+    getrlimit(RLIMIT_NOFILE, &session->open_files);
+    rlim_t most = session->open_files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+}
+
+static int launch_command(struct session *session, char *const *command, struct error *error)
+{
+    volatile struct control *control = loader_control(&session->machinery.loader);
+    control->launching = true;
+    int result = launch(command, &session->open_files, &session->command_pid, error);
+    if (result < 0)
+        return result;
+    session->command_fd = (int)syscall(SYS_pidfd_open, session->command_pid, 0);
+    if (session->command_fd < 0)
+        return error_from_errno(error, "cannot watch %s", command[0]);
+    return 0;
+}
+
+static int start(struct session *session, const struct session_options *options,
+                 struct error *error)
+{
+    int result = machinery_open(&session->machinery, options, error);
+    if (result == 0)
+        result = collectors_open(&session->collectors, &session->machinery, error);
+    if (result < 0)
+        return result;
+    session->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (session->stop_fd < 0)
+        return error_from_errno(error, "cannot create an eventfd");
+    session->namer =
+        namer_new(session->machinery.files, session->machinery.kernel_symbols, NAMES_MEMORY_BYTES);
+    session->began_ns = clock_ns(CLOCK_MONOTONIC);
+    session->began_since_epoch_ns = clock_ns(CLOCK_REALTIME);
+    session->reported_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    result = collectors_begin(&session->collectors, error);
+    if (result == 0 && options->targets.command)
+        result = launch_command(session, options->targets.command, error);
+    return result;
+}
+
+int session_open(const struct session_options *options, struct session **session,
+                 struct error *error)
+{
+    uint64_t opened_ns = clock_ns(CLOCK_MONOTONIC);
+    SCOPED(session_close) struct session *made = xcalloc(1, sizeof *made);
+    made->stop_fd = made->command_fd = -1;
+    worker_init(&made->drainer);
+    allow_more_open_files(made);
+    int result = start(made, options, error);
+    if (result < 0)
+        return result;
+    made->unreported_startup_ns = made->began_ns - opened_ns;
+    worker_start(&made->drainer, "bpfprof-drain", drain_until_done, made);
+    if (options->verbose)
+        fputs("bpfprof: profiling\n", stderr);
+    *session = TAKE(made);
+    return 0;
+}
+
+static int take_drained(struct session *session, struct profile **raw, struct error *error)
+{
+    HOLD(&session->drainer.lock);
+    while (!arrlenu(session->drained) && !session->ended)
+        worker_wait(&session->drainer, NO_DEADLINE);
+    if (!arrlenu(session->drained)) {
+        *error = session->error;
+        return session->result;
+    }
+    *raw = session->drained[0];
+    arrdel(session->drained, 0);
+    return 1;
+}
+
+static void add_own_cost(struct session *session, struct profile *interval)
+{
+    uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    add_run_value(interval, RUN_USER_NS, cpu_ns - session->reported_cpu_ns);
+    add_run_value(interval, RUN_STARTUP_NS, session->unreported_startup_ns);
+    session->reported_cpu_ns = cpu_ns;
+    session->unreported_startup_ns = 0;
+}
+
+int session_next(struct session *session, struct profile **interval, struct error *error)
+{
+    SCOPED(profile_free) struct profile *raw = NULL;
+    int result = take_drained(session, &raw, error);
+    if (result <= 0)
+        return result;
+    *interval = namer_name(session->namer, raw);
+    add_own_cost(session, *interval);
+    return 1;
+}
+
+void session_stop(struct session *session)
+{
+    int errnum = errno;
+    eventfd_write(session->stop_fd, 1);
+    errno = errnum;
+}
+
+pid_t session_command_pid(const struct session *session)
+{
+    return session->command_pid;
+}
+
+void session_close(struct session *session)
+{
+    session_stop(session);
+    worker_stop(&session->drainer, NO_DEADLINE);
+    collectors_close(&session->collectors);
+    if (session->namer)
+        namer_free(session->namer);
+    array_foreach (raw, session->drained)
+        profile_free(*raw);
+    arrfree(session->drained);
+    close_scoped(&session->stop_fd);
+    close_scoped(&session->command_fd);
+    if (machinery_close(&session->machinery))
+        free(session);
+}

@@ -1,0 +1,31 @@
+// The frames behind each stack hash that the kernel's sums are kept under.
+#pragma once
+
+#include "bpf/types.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct raw_stack {
+    char process[NAME_BYTES + 1];
+    uint16_t ending;
+    uint32_t jit_file; // the number under which its JIT frames are named, or 0
+    uint32_t kernel_depth;
+    uint32_t depth;
+    uint64_t frames[]; // as in struct frames
+};
+
+struct stack_store;
+
+// `known` is the kernel's list of the hashes that it need not send again.
+struct stack_store *stack_store_new(void *known, size_t known_bytes, size_t limit_bytes);
+void stack_store_free(struct stack_store *store);
+
+// These two may be called from any thread. A stack stays valid until stack_store_age.
+void stack_store_add(struct stack_store *store, uint64_t hash, const char process[NAME_BYTES],
+                     uint32_t jit_file, const struct frames *frames);
+const struct raw_stack *stack_store_find(struct stack_store *store, uint64_t hash);
+
+// Ends a drain. Past the limit, it has the kernel send stacks anew, and drops those that are
+// neither sent nor asked for in the next few drains.
+void stack_store_age(struct stack_store *store);

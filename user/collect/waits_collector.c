@@ -1,0 +1,175 @@
+// Waits: measured at each switch, given stacks as they end, and given stacks while they last.
+#include "collect/collector.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "collect/host.h"
+#include "collect/sleepers.h"
+#include "collect/wait_causes.h"
+#include "profile/tables.h"
+
+#include <errno.h>
+
+#define SLEEPERS_WAIT_NS (100 * NS_PER_MS)
+#define LAST_SLEEPERS_WAIT_NS (2 * NS_PER_S)
+
+static void prepare_switches(__attribute__((unused)) void *state, struct machinery *machinery)
+{
+    loader_config(&machinery->loader)->measure_switches = true;
+    loader_want(machinery->loader.programs->progs.on_switch);
+}
+
+static int open_switches(__attribute__((unused)) void *state, struct machinery *machinery,
+                         struct error *error)
+{
+    return loader_attach(&machinery->loader, machinery->loader.programs->progs.on_switch, NULL,
+                         error);
+}
+
+const struct collector switches_collector = {
+    .wanted_by = COLLECT_SWITCHES,
+    .prepare = prepare_switches,
+    .open = open_switches,
+};
+
+struct waits {
+    bool has_tracepoint;
+    struct sleepers *sleepers;
+};
+
+static void prepare_waits(void *state, struct machinery *machinery)
+{
+    struct waits *waits = state;
+    struct programs *programs = machinery->loader.programs;
+    loader_config(&machinery->loader)->take_waits = true;
+    waits->has_tracepoint = host_has_tracepoint("sched_exit_tp");
+    loader_want(waits->has_tracepoint ? programs->progs.on_resume
+                                      : programs->progs.on_resume_kprobe);
+    loader_want(programs->progs.take_sleepers);
+}
+
+static int attach_resume_hook(const struct waits *waits, struct machinery *machinery,
+                              struct error *error)
+{
+    struct loader *loader = &machinery->loader;
+    if (waits->has_tracepoint)
+        return loader_attach(loader, loader->programs->progs.on_resume, NULL, error);
+    const char *function =
+        kernel_symbols_probe_name(machinery->kernel_symbols, "finish_task_switch");
+    if (!function)
+        return error_set(error, ENOENT,
+                         "this kernel has neither the sched_exit_tp tracepoint nor a "
+                         "finish_task_switch to probe, so waits' stacks cannot be taken");
+    return loader_attach_kprobe(loader, loader->programs->progs.on_resume_kprobe, function, error);
+}
+
+static int open_waits(void *state, struct machinery *machinery, struct error *error)
+{
+    struct waits *waits = state;
+    struct loader *loader = &machinery->loader;
+    int link_fd = -1;
+    int result = attach_resume_hook(waits, machinery, error);
+    if (result == 0)
+        result = loader_attach(loader, loader->programs->progs.take_sleepers, &link_fd, error);
+    if (result == 0)
+        waits->sleepers = sleepers_start(machinery, link_fd);
+    return result;
+}
+
+// An early pass loads the tables that the first drain, and the first waits to end, will need.
+static void begin_waits(void *state, __attribute__((unused)) struct machinery *machinery)
+{
+    sleepers_take(((struct waits *)state)->sleepers, 0);
+}
+
+static void take_open_waits(void *state, __attribute__((unused)) struct machinery *machinery,
+                            bool last)
+{
+    uint64_t patience = last ? LAST_SLEEPERS_WAIT_NS : SLEEPERS_WAIT_NS;
+    sleepers_take(((struct waits *)state)->sleepers, clock_ns(CLOCK_MONOTONIC) + patience);
+}
+
+struct kernel_names {
+    const char *at[MAX_KERNEL_FRAMES];
+    size_t count;
+};
+
+static bool has_name(const void *context, const char *function)
+{
+    const struct kernel_names *names = context;
+    for (size_t i = 0; i < names->count; i++) {
+        if (strcmp(names->at[i], function) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum wait_reason find_reason(const struct drain *drain, const struct wait_cause *cause,
+                                    stack_id id)
+{
+    struct kernel_names names = {.count = 0};
+    struct stack stack = profile_stack(drain->profile, id);
+    for (uint32_t i = stack.depth; i-- > 0;) {
+        const struct frame *frame = profile_frame(drain->profile, stack.frames[i]);
+        if (frame->role != ROLE_KERNEL)
+            break;
+        const char *name = kernel_symbols_name(drain->machinery->kernel_symbols, frame->offset);
+        if (name)
+            names.at[names.count++] = name;
+    }
+    return reason_for_blocking(cause, &(struct kernel_stack){has_name, &names});
+}
+
+static void add_wait(struct drain *drain, uint64_t *keys, enum wait_reason reason, uint64_t ns,
+                     uint64_t count)
+{
+    keys[SAMPLE_REASON] = profile_add_string(drain->profile, wait_reason_name(reason));
+    table_add(profile_add_table(drain->profile, &waits_schema), keys, (uint64_t[]){ns, count});
+}
+
+// A wait that was blocked and then queued has a row for each part, and counts in the first.
+static void add_sum(struct drain *drain, const struct sum_row *row)
+{
+    uint64_t keys[MAX_KEYS];
+    if (!drain_sample_keys(drain, &row->key, keys))
+        return;
+    if (row->sum.ns)
+        add_wait(drain, keys, find_reason(drain, &row->key.cause, (stack_id)keys[SAMPLE_STACK]),
+                 row->sum.ns, row->sum.count);
+    if (row->sum.runq_ns)
+        add_wait(drain, keys, WAIT_RUN_QUEUE, row->sum.runq_ns, row->sum.ns ? 0 : row->sum.count);
+}
+
+static void drain_waits(__attribute__((unused)) void *state, struct drain *drain)
+{
+    profile_add_table(drain->profile, &waits_schema);
+    array_foreach (row, drain->sums) {
+        if (row->key.table == SUM_WAIT)
+            add_sum(drain, row);
+    }
+    array_foreach (lost, drain->stackless) {
+        uint64_t keys[MAX_KEYS];
+        if (!lost->wait_ns)
+            continue;
+        drain_stackless_keys(drain, lost->thread, keys);
+        add_wait(drain, keys, WAIT_OTHER, lost->wait_ns, 0);
+    }
+}
+
+static void close_waits(void *state, struct machinery *machinery)
+{
+    struct waits *waits = state;
+    if (waits->sleepers && !sleepers_stop(waits->sleepers))
+        machinery->stuck = true;
+}
+
+const struct collector waits_collector = {
+    .wanted_by = COLLECT_WAITS,
+    .state_size = sizeof(struct waits),
+    .prepare = prepare_waits,
+    .open = open_waits,
+    .begin = begin_waits,
+    .before_drain = take_open_waits,
+    .drain = drain_waits,
+    .close = close_waits,
+};
