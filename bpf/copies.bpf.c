@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The slow path, for the moments before a file's unwind table is loaded: registers and a bounded
 // copy of the stack go to user space, which finishes the walk.
+//
+// From a program down to paths.bpf.c this makes eight nested calls, the most that kernels allow.
 #include "bpf/stacks.h"
 
 #define SMALL_COPY 4 // in windows

@@ -129,10 +129,8 @@ static __always_inline void announce_once(struct finder *finder)
         *last = (struct announcement){key, now};
 }
 
-__noinline int find_rows(struct finder *finder)
+static __always_inline void find_rows(struct finder *finder)
 {
-    if (!finder)
-        return 0;
     struct mapping *found = &finder->found;
     __u64 key = finder->file ? identify_file(finder) : VDSO_FILE_KEY;
     found->file_key = key;
@@ -141,13 +139,12 @@ __noinline int find_rows(struct finder *finder)
     if (!known) {
         if (finder->file)
             announce_once(finder);
-        return 0;
+        return;
     }
     found->rows = known->rows;
     // An entry that is being evicted can be reused for another file while we read it.
     if (READ_ONCE(known->key) == key)
         found->kind = MAPPING_FILE;
-    return 0;
 }
 
 static __always_inline void classify_vma(struct finder *finder)

@@ -127,6 +127,9 @@ __noinline int charge_stack(struct scratch *scratch)
 {
     if (!scratch || !publish_stack(scratch))
         return 0;
-    scratch->key.stack = scratch->stack.hash;
-    return add_to_sums(&scratch->key, &scratch->sum);
+    // Copies, since 6.1 takes no key or value through a global function's pointer.
+    struct sum_key key = scratch->key;
+    struct sum sum = scratch->sum;
+    key.stack = scratch->stack.hash;
+    return add_to_sums(&key, &sum);
 }
