@@ -1,0 +1,16 @@
+# Each tests/workloads/NAME.c is a program that times itself, built as distributions build theirs.
+
+WORKLOADS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/workloads/*.c))
+# Tail calls are off so that every function that a test names keeps its frame.
+WORKLOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) -O2 -g -fomit-frame-pointer \
+                 -fno-optimize-sibling-calls
+
+# The benchmark's peers cannot unwind without frame pointers.
+$(BUILD)/workloads/pingpong: WORKLOAD_FLAGS += -fno-omit-frame-pointer
+
+$(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/workload.h
+	@mkdir -p $(@D)
+	$(CC) $(WORKLOAD_FLAGS) -o $@ $<
+
+.PHONY: workloads
+workloads: $(WORKLOADS)
