@@ -62,6 +62,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tools/make/prerequisites.mk
+include examples/examples.mk
 include tests/tests.mk
 
 -include $(USER_OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -16,9 +16,9 @@ test:
 	$(PARALLEL_MAKE) test-unit $(if $(wildcard tests/fuzz/fuzz.mk),test-fuzz)
 	$(MAKE) --keep-going --jobs=1 test-e2e test-vm
 
-test-programs: all workloads $(UNIT_TESTS)
+test-programs: all examples workloads $(UNIT_TESTS)
 
-test-e2e: all workloads
+test-e2e: all examples workloads
 	$(PYTEST) tests/e2e --ignore tests/e2e/guests
 
 test-vm: all workloads

@@ -1,0 +1,44 @@
+# shellcheck shell=dash
+# Comes before each test's script. Leaves standard output to the profile.
+
+set -e
+cd "$(mktemp -d)"
+exec 3>&1 >&2
+helpers=
+trap 'kill $helpers 2>/dev/null || true' EXIT
+
+# background COMMAND...: runs it until the script ends. $! is its PID.
+background() {
+    "$@" &
+    helpers="$helpers $!"
+}
+
+# launch COMMAND ARGUMENT...: runs bpfprof to its end.
+launch() {
+    local command="$1"
+    shift
+    bpfprof "$command" -o profile "$@"
+    cat profile >&3
+}
+
+# attach COMMAND ARGUMENT...: returns once bpfprof is profiling.
+attach() {
+    : >log
+    bpfprof "$@" --verbose >&3 2>log &
+    profiler=$!
+    helpers="$helpers $!"
+    until grep -qx 'bpfprof: profiling' log; do
+        kill -0 $profiler || { tail -n 60 log && exit 1; }
+        sleep 0.1
+    done
+}
+
+detach() {
+    kill "$profiler"
+    wait "$profiler"
+}
+
+# in_cgroup NAME COMMAND...
+in_cgroup() {
+    sh -c 'echo $$ >"/sys/fs/cgroup/$0/cgroup.procs" && exec "$@"' "$@"
+}

@@ -1,0 +1,87 @@
+"""Targets that need a machine of their own: the whole host, and cgroups."""
+
+import pytest
+
+from measuring import assert_one_error
+
+script = pytest.mark.script
+
+
+@script("""
+    background spinners 1 100000
+    attach wall -a -f json
+    phases 500
+    detach
+""")
+def test_the_whole_host(run):
+    assert {"spin", "compute", "doze"} <= run.report.function_names
+    assert {1, run.truth["doze"].pid} <= run.report.pids
+    assert 0 not in run.report.pids
+    assert "kthreadd" in {row["name"] for row in run.report["threads"]}
+    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+
+
+@script("""
+    mkdir /sys/fs/cgroup/service
+    background spinners 1 100000
+    attach wall --cgroup /sys/fs/cgroup/service -f json
+    mkdir -p /sys/fs/cgroup/service/made/later
+    in_cgroup service/made/later phases 500
+    detach
+""")
+def test_a_cgroup_made_beneath_the_target_after_the_start(run):
+    assert run.report.pids == {run.truth["doze"].pid}
+    assert "compute" in run.report.function_names and "spin" not in run.report.function_names
+    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+
+
+@script("""
+    mkdir /sys/fs/cgroup/destination
+    background spinners 1 100000
+    mover=$!
+    attach wall --cgroup /sys/fs/cgroup/destination -f json
+    sleep 2
+    echo $mover >/sys/fs/cgroup/destination/cgroup.procs
+    sleep 2
+    detach
+""")
+def test_a_process_counts_from_when_it_is_moved_into_the_cgroup(run):
+    assert run.report.pids == {run.truth["ready"].pid}
+    assert "spin" in run.report.function_names
+    spinner, = (row for row in run.report["threads"] if row["name"] == "spinner-0")
+    assert 0.5e9 < spinner["cpu_ns"] + spinner["runq_ns"] < run.report["duration_ns"] - 1.8e9
+
+
+@script("""
+    mkdir /tmp/v1 && mount -t cgroup -o none,name=old cgroup /tmp/v1
+    bpfprof cpu --cgroup /tmp/v1 -d 1 >&3
+""")
+def test_a_cgroup_v1_is_a_clear_error(guest):
+    assert_one_error(guest, 1, "/tmp/v1", "v2")
+
+
+@script("bpfprof cpu --cgroup /proc -d 1 >&3")
+def test_a_folder_that_is_no_cgroup_is_a_clear_error(guest):
+    assert_one_error(guest, 1, "/proc", "cgroup")
+
+
+THROTTLED = """
+    echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir -p /sys/fs/cgroup/limited
+    echo 20000 100000 >/sys/fs/cgroup/limited/cpu.max
+    attach wall --cgroup /sys/fs/cgroup/limited -f {}
+    in_cgroup limited spinners 1 3000
+    detach
+"""
+
+
+@script(THROTTLED.format("text"))
+def test_throttling_is_named_with_its_cgroup(run):
+    assert "throttl" in run.output.lower() and "limited" in run.output, run.output
+
+
+@script(THROTTLED.format("json"))
+def test_throttled_time_is_run_queue_time(run):
+    truth = run.truth["spinner-0"]
+    assert truth.runq_ns > 0.5 * truth.wall_ns
+    run.assert_thread_adds_up("spinner-0", 0.05)

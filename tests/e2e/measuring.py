@@ -1,0 +1,79 @@
+"""Profiling a workload from start to end, and comparing the profile with its own clocks."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.outputs import Report, Stacks
+from harness.profiler import Profiler
+from harness.workload import Span, Workload
+
+MILLISECOND = 10**6
+SECOND = 10**9
+
+# Samples so close together that chance moves a function's time by far less than any tolerance.
+DENSE = ("-F", 2000)
+
+
+@dataclass
+class Measurement:
+    output: str
+    truth: dict[str, Span]
+    steal_ns: int = 0  # what the hypervisor took from the whole machine meanwhile
+
+    @cached_property
+    def report(self):
+        return Report(self.output)
+
+    @cached_property
+    def stacks(self):
+        return Stacks.parse(self.output)
+
+    def assert_close(self, measured, truth, share, of=None):
+        """Within `share` of the truth, or of `of`.
+
+        The workload cannot tell stolen time from waiting, nor a sampler from running, so the
+        steal that the kernel counted is allowed for besides. On a quiet machine it is 0.
+        """
+        __tracebackhide__ = True
+        allowed = share * (truth if of is None else of) + self.steal_ns
+        assert abs(measured - truth) <= allowed, (
+            f"measured {measured / MILLISECOND:.2f} ms, but the truth is "
+            f"{truth / MILLISECOND:.2f} ms, give or take {allowed / MILLISECOND:.2f}")
+
+    def assert_thread_adds_up(self, name, share):
+        span = self.truth[name]
+        row = self.report.thread(span.tid)
+        assert (row["pid"], row["name"]) == (span.pid, name)
+        for term in ("wall_ns", "cpu_ns", "runq_ns", "blocked_ns"):
+            self.assert_close(row[term], getattr(span, term), share, of=span.wall_ns)
+
+
+def steal_ns():
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks * SECOND // os.sysconf("SC_CLK_TCK")
+
+
+def measure(workload, command, *options, format="json", wrapper=()):
+    """Attaches to a workload, given as a name and its arguments, and lets it run to its end."""
+    with Workload(*workload, wrapper=wrapper) as target:
+        target.await_span("ready")
+        with Profiler(command, "--verbose", "-p", target.pid, "-f", format, *options) as profiler:
+            profiler.await_attached()
+            steal_before = steal_ns()
+            target.go()
+            target.succeed()
+            stolen = steal_ns() - steal_before
+            return Measurement(profiler.succeed().stdout, target.spans, stolen)
+
+
+def assert_one_error(result, status, *words):
+    """One message, which holds all the words, perhaps followed by a line of advice."""
+    lines = result.stderr.splitlines()
+    assert result.status == status, result.stderr
+    assert result.stdout == ""
+    assert 1 <= len(lines) <= 2 and lines[0].startswith("bpfprof"), result.stderr
+    assert not any(line.startswith(("bpfprof:", "libbpf")) for line in lines[1:]), result.stderr
+    for word in words:
+        assert str(word) in result.stderr

@@ -1,0 +1,46 @@
+"""Time on the CPU, against the workloads' own clocks."""
+
+import re
+
+import pytest
+
+from measuring import DENSE, measure
+
+
+def test_each_function_has_its_time_and_its_whole_stack():
+    run = measure(["phases"], "cpu", *DENSE, format="folded")
+    for name, calls in (("compute", 1), ("recurse", 21)):
+        stacks = run.stacks.through(name)
+        run.assert_close(stacks.ns, run.truth[name].cpu_ns, 0.05)
+        hottest = max(stacks, key=lambda stack: stack.ns)
+        assert (hottest.process, hottest.frames[0]) == ("phases", "_start")
+        assert hottest.frames[-2 - calls:] == ("main", "all_phases", *[name] * calls)
+    assert run.stacks.whole_share >= 0.99
+    assert not run.stacks.ns_by_reason
+
+
+def test_kernel_frames_are_named_and_follow_the_user_frames():
+    run = measure(["storm", 500], "cpu", *DENSE, format="folded")
+    stacks = run.stacks.through("ping").through("vfs_write_[k]")
+    assert stacks
+    for stack in stacks:
+        in_kernel = [frame.endswith("_[k]") for frame in stack.frames]
+        assert in_kernel == sorted(in_kernel)
+
+
+# A biased sampler is off by 0.5. The tolerances are over five standard deviations of a random one.
+@pytest.mark.parametrize("hertz, periods, tolerance", [(99, 300, 0.15), (1000, 1500, 0.07)])
+def test_a_workload_in_step_with_the_sampler_causes_no_bias(hertz, periods, tolerance):
+    run = measure(["periodic", hertz, periods], "cpu", "-F", hertz)
+    halves = ("first_half", "second_half")
+    sampled = [run.report.function(name)["total_cpu_ns"] for name in halves]
+    truth = [run.truth[name].cpu_ns for name in halves]
+    assert sampled[0] / sum(sampled) == pytest.approx(truth[0] / sum(truth), abs=tolerance)
+
+
+def test_an_empty_profile_says_why(workload, bpfprof):
+    target = workload("sleepers")
+    target.await_span("sleep_throughout")
+    text = bpfprof("cpu", "-p", target.pid, "-d", "300ms").succeed().stdout
+    assert re.search(r"no (cpu )?samples|nothing was sampled", text, re.I), text
+    assert "offcpu" in text or "wall" in text
