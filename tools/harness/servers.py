@@ -34,14 +34,14 @@ def postgres_under_load() -> Iterator[int]:
         shutil.chown(folder, "postgres")
         run([programs / "initdb", "--no-sync", "--auth=trust", "--locale=C", folder],
             user="postgres")
-        client = ["-h", folder, "-U", "postgres"]
+        client = ["-h", folder, "-U", "postgres", "postgres"]
         with Process([programs / "postgres", "-D", folder, "-k", folder, "-h", ""],
                      user="postgres") as server:
             try:
                 server.wait_for(lambda: "ready to accept" in server.stderr, "it listened")
-                run([programs / "pgbench", *client, "-i", "-s", 1])
-                with Process([programs / "pgbench", *client, "-c", 8,
-                              "-T", 3600, "-P", 1]) as load:
+                run([programs / "pgbench", "-i", "-s", 1, *client])
+                with Process([programs / "pgbench", "-c", 8, "-T", 3600, "-P", 1,
+                              *client]) as load:
                     load.wait_for(lambda: "progress" in load.stderr, "it ran transactions")
                     yield server.pid
             finally:

@@ -1,0 +1,26 @@
+"""Taking measurements in turns, so that a machine's drift falls on every tool alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+Subject = TypeVar("Subject")
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Settings:
+    rounds: int = 7
+    seconds: float = 2
+
+
+def alternate(subjects: Mapping[str, Subject], measure: Callable[[Subject], Value],
+              settings: Settings) -> dict[str, list[Value]]:
+    """Measures each subject once a round. Each round starts with the next one."""
+    names = list(subjects)
+    values: dict[str, list[Value]] = {name: [] for name in names}
+    for number in range(settings.rounds):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            values[name].append(measure(subjects[name]))
+    return values
