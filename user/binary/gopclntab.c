@@ -4,6 +4,7 @@
 
 #define MAGIC_GO_1_18 0xfffffff0U
 #define MAGIC_GO_1_20 0xfffffff1U
+#define MAX_FUNCTIONS 4000000
 #define MAX_NAME_BYTES 65536
 #define MODULE_TEXT_OFFSET (22 * sizeof(uint64_t)) // of runtime.moduledata's `text`
 
@@ -35,7 +36,8 @@ static bool parse_header(const uint8_t *data, size_t size, struct header *header
            header->names >= sizeof(*header) && header->names <= header->unit_files &&
            header->unit_files <= header->file_names && header->file_names <= header->values &&
            header->values <= header->functions && header->functions < size &&
-           header->function_count > 0 && header->function_count < (size - header->functions) / 8;
+           header->function_count > 0 && header->function_count <= MAX_FUNCTIONS &&
+           header->function_count < (size - header->functions) / 8;
 }
 
 // An external linker merges the table of a position-independent program into this section.
@@ -108,10 +110,15 @@ static struct cursor cursor_into(const struct gopclntab *table, uint64_t part, u
     return cursor_at(table->bytes.data, table->bytes.size, part + offset);
 }
 
+// The bytes end in a NUL. Measuring here would be quadratic if all functions shared a huge name.
 static const char *string_at(const struct gopclntab *table, uint64_t part, uint32_t offset)
 {
-    struct cursor cursor = cursor_into(table, part, offset);
-    return cursor_string(&cursor, MAX_NAME_BYTES);
+    return part + offset < table->bytes.size ? (const char *)table->bytes.data + part + offset : "";
+}
+
+static bool has_sane_length(const char *text)
+{
+    return strnlen(text, MAX_NAME_BYTES) < MAX_NAME_BYTES;
 }
 
 uint32_t gopclntab_function_count(const struct gopclntab *table)
@@ -165,7 +172,7 @@ bool gopclntab_find(const struct gopclntab *table, uint64_t address, struct go_f
             high = middle;
     }
     return gopclntab_function(table, low, function) && address >= function->start &&
-           address < function->end;
+           address < function->end && has_sane_length(function->name);
 }
 
 static struct go_values open_values(const struct gopclntab *table,
@@ -221,9 +228,9 @@ void gopclntab_source(const struct gopclntab *table, const struct go_function *f
         return;
     struct cursor entry =
         cursor_into(table, table->header.unit_files, 4 * ((uint64_t)function->first_file + file));
-    uint32_t name = cursor_u32(&entry);
-    if (entry.failed)
+    const char *name = string_at(table, table->header.file_names, cursor_u32(&entry));
+    if (entry.failed || !has_sane_length(name))
         return;
-    *source = string_at(table, table->header.file_names, name);
+    *source = name;
     *line = (uint32_t)number;
 }

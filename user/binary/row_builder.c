@@ -121,12 +121,14 @@ bool row_builder_find_gap(const struct row_builder *rows, uint64_t *start, uint6
     return true;
 }
 
-static void append_gaps(const struct row_builder *rows, uint64_t first, uint64_t size,
-                        struct code_gap **gaps)
+// `reached` keeps the gaps in order, and the work linear, when sections overlap.
+static void append_gaps(const struct row_builder *rows, uint64_t start, uint64_t size,
+                        uint64_t *reached, struct code_gap **gaps)
 {
-    if (arrlen(*gaps) > 0 && first < arrlast(*gaps).end)
+    uint64_t limit = start + size;
+    if (start < *reached || limit < start)
         return;
-    uint64_t start = first, limit = first + size;
+    *reached = limit;
     for (uint64_t end = limit; row_builder_find_gap(rows, &start, &end); start = end, end = limit) {
         if (arrlen(*gaps) == MAX_GAPS)
             return;
@@ -137,14 +139,15 @@ static void append_gaps(const struct row_builder *rows, uint64_t first, uint64_t
 struct code_gap *row_builder_gaps(const struct row_builder *rows)
 {
     struct code_gap *gaps = NULL;
+    uint64_t reached = 0;
     array_foreach (section, rows->file->sections)
         if (section->header.sh_flags & SHF_EXECINSTR)
-            append_gaps(rows, section->header.sh_addr, section->header.sh_size, &gaps);
+            append_gaps(rows, section->header.sh_addr, section->header.sh_size, &reached, &gaps);
     // Segments are second best, since some linkers put constants in the same one as code.
     if (arrlen(rows->file->sections) == 0)
         array_foreach (segment, rows->file->segments)
             if (segment->p_type == PT_LOAD)
-                append_gaps(rows, segment->p_vaddr, segment->p_filesz, &gaps);
+                append_gaps(rows, segment->p_vaddr, segment->p_filesz, &reached, &gaps);
     return gaps;
 }
 

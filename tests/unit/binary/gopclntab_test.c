@@ -16,7 +16,7 @@ static int open_program(const char *name, struct elf_file **file)
 TEST(names_agree_with_the_symbol_table)
 {
     SCOPED(elf_file_close) struct elf_file *file = NULL;
-    SCOPED(close) int fd = open_program("go_external", &file);
+    __attribute__((unused)) SCOPED(close) int fd = open_program("go_external", &file);
     SCOPED(gopclntab_free) struct gopclntab *table = gopclntab_read(file);
     SCOPED(elf_bytes_release) struct elf_bytes symbols = {0};
     SCOPED(elf_bytes_release) struct elf_bytes names = {0};
@@ -43,7 +43,7 @@ TEST(names_agree_with_the_symbol_table)
 TEST(a_stripped_program_has_lines)
 {
     SCOPED(elf_file_close) struct elf_file *file = NULL;
-    SCOPED(close) int fd = open_program("go", &file);
+    __attribute__((unused)) SCOPED(close) int fd = open_program("go", &file);
     SCOPED(gopclntab_free) struct gopclntab *table = gopclntab_read(file);
     struct go_function function;
     for (uint32_t i = 0;
@@ -63,7 +63,7 @@ TEST(a_stripped_program_has_lines)
 TEST(a_c_program_has_no_table)
 {
     SCOPED(elf_file_close) struct elf_file *file = NULL;
-    SCOPED(close) int fd = open_program("bfd", &file);
+    __attribute__((unused)) SCOPED(close) int fd = open_program("bfd", &file);
     assert_null(gopclntab_read(file));
 }
 

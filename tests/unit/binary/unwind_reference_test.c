@@ -212,6 +212,7 @@ TEST(inference_agrees_with_the_compiler)
 {
     struct library library = open_library(LIBRARIES "libstdc++.so.6");
     SCOPED(row_builder_free) struct row_builder *rows = row_builder_new(library.file);
+    x86_64_add_stub_rows(library.file, rows);
     x86_64_add_inferred_rows(library.file, rows);
     struct unwind_table table;
     struct error error;

@@ -126,6 +126,16 @@ TEST(the_entry_point_of_a_library_is_no_root)
     assert_int_equal(rule_at(&sample, text).kind, RULE_FRAME);
 }
 
+TEST(v8_builtins_use_the_frame_pointer)
+{
+    SCOPED(close_sample) struct sample sample = open_sample("v8_builtins");
+    const Elf64_Shdr *text = elf_file_section(sample.file, ".text");
+    uint64_t end = text->sh_addr + text->sh_size;
+    assert_int_equal(rule_at(&sample, text->sh_addr).cfa_register, UNWIND_FP);
+    assert_int_equal(rule_at(&sample, end - 2).cfa_register, UNWIND_FP);
+    assert_int_equal(rule_at(&sample, end - 1).kind, RULE_NONE);
+}
+
 TEST(earlier_sources_win)
 {
     enum {
@@ -196,6 +206,7 @@ int main(void)
         cmocka_unit_test(rows_are_found_without_section_headers),
         cmocka_unit_test(the_loader_is_a_root_until_it_jumps_to_the_program),
         cmocka_unit_test(the_entry_point_of_a_library_is_no_root),
+        cmocka_unit_test(v8_builtins_use_the_frame_pointer),
         cmocka_unit_test(earlier_sources_win),
         cmocka_unit_test(damage_costs_only_rows),
     };

@@ -28,5 +28,9 @@ $(STEPPED_GO:%=$(STEPPED)/%): $(STEPPED_SOURCE)/frames.go
 	@mkdir -p $(@D)
 	GOCACHE=$(abspath $(BUILD))/go-cache $(stepped_$(@F)) -o $@ $<
 
+$(STEPPED)/v8_builtins: $(STEPPED_SOURCE)/v8_builtins.s
+	@mkdir -p $(@D)
+	$(CC) -shared -nostdlib -o $@ $<
+
 $(addprefix $(UNIT)/tests/unit/binary/,unwind_table_test unwind_steps_test gopclntab_test): \
-    | $(addprefix $(STEPPED)/,$(STEPPED_C) $(STEPPED_GO))
+    | $(addprefix $(STEPPED)/,$(STEPPED_C) $(STEPPED_GO) v8_builtins)
