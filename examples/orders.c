@@ -16,21 +16,18 @@
 static pthread_mutex_t ledger_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t ledger;
 
-static inline uint64_t scramble(uint64_t value, int rounds)
-{
-    for (int i = 0; i < rounds; i++)
-        value = (value ^ (value >> 29)) * 0xbf58476d1ce4e5b9 + 1;
-    return value;
-}
-
 static SEPARATE uint64_t parse_order(uint64_t order)
 {
-    return scramble(order, 800000);
+    for (int i = 0; i < 1000000; i++)
+        order = (order ^ (order >> 31)) * 31 + i;
+    return order;
 }
 
 static SEPARATE uint64_t price_order(uint64_t order)
 {
-    return scramble(order, 2400000) % 100;
+    for (int i = 0; i < 2000000; i++)
+        order = (order ^ (order >> 29)) * 0xbf58476d1ce4e5b9 + 1;
+    return order % 100;
 }
 
 static SEPARATE void call_bank(void)

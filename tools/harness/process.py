@@ -10,26 +10,16 @@ from collections.abc import Callable, Sequence
 from typing import IO, Self
 
 TIMEOUT_SECONDS = 60
-<<<<<<< Updated upstream
-
-
-def wait_until(condition: Callable[[], object], what: str) -> None:
-=======
 POLL_SECONDS = 0.005
 
 
 def wait_until(condition: Callable[[], object], what: str,
                poll_seconds: float = POLL_SECONDS) -> None:
->>>>>>> Stashed changes
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-<<<<<<< Updated upstream
-        time.sleep(0.002)
-=======
         time.sleep(poll_seconds)
->>>>>>> Stashed changes
 
 
 def _scratch_file() -> IO[bytes]:
@@ -90,17 +80,11 @@ class Process:
     def signal(self, number: int) -> None:
         os.kill(self.pid, number)
 
-<<<<<<< Updated upstream
-    def wait_for(self, condition: Callable[[], object], what: str) -> None:
-        """Like wait_until, but fails as soon as the process has ended without it."""
-        wait_until(lambda: condition() or self.status is not None, f"{what} from {self.command}")
-=======
     def wait_for(self, condition: Callable[[], object], what: str,
                  poll_seconds: float = POLL_SECONDS) -> None:
         """Like wait_until, but fails as soon as the process has ended without it."""
         wait_until(lambda: condition() or self.status is not None, f"{what} from {self.command}",
                    poll_seconds)
->>>>>>> Stashed changes
         if self.status is not None and not condition():
             raise RuntimeError(f"{self.command} ended with status {self.status} before {what}:\n"
                                f"{self.stderr[-4000:]}")
