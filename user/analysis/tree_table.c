@@ -135,7 +135,9 @@ void tree_table_add(const struct timing *timing)
     keep_most_wanted(chains, query_limit(timing->query, DIGEST_ROWS));
     struct section *section = report_add_section(timing->report, "tree", NULL);
     section->shape = SHAPE_TREE;
-    add_columns(timing, section);
+    struct timing within = *timing; // under a focus, shares are of that function's total
+    within.whole = nodes[TREE_TOP].total;
+    add_columns(&within, section);
     array_foreach (chain, chains) {
         if (chain->kept)
             add_row(timing, section, nodes, chain);

@@ -1,0 +1,92 @@
+#include "cli/options.h"
+
+#include "base/array.h"
+#include "tests/unit/profiles.h"
+#include "tests/unit/test.h"
+
+#include <errno.h>
+
+// The options point into the words, which last until the next call.
+static int parse(const char *line, struct options *options, struct error *error)
+{
+    static char text[256];
+    static char *argv[32];
+    int argc = 0;
+    snprintf(text, sizeof text, "%s", line);
+    for (char *rest = text; rest;)
+        argv[argc++] = strsep(&rest, " ");
+    argv[argc] = NULL;
+    return options_parse(command_named(argv[0]), argc, argv, options, error);
+}
+
+TEST(options_reach_the_session_and_the_query)
+{
+    struct error error;
+    SCOPED(options_clear) struct options options = {0};
+    assert_int_equal(parse("wall -p 1,2 --pid=3 -t 9 -d 1.5s -F 50 --by module --limit 7 -o x.JSON",
+                           &options, &error),
+                     0);
+    assert_int_equal(options.session.targets.pid_count, 3);
+    assert_int_equal(options.session.targets.pids[2], 3);
+    assert_int_equal(options.session.targets.tids[0], 9);
+    assert_int_equal(options.session.duration_ns, 1500 * MS);
+    assert_int_equal(options.session.frequency, 50);
+    assert_int_equal(options.query.by, BY_MODULE);
+    assert_int_equal(options.query.limit, 7);
+    assert_ptr_equal(options.format, &json_format);
+    assert_false(options.query.digest);
+}
+
+TEST(a_command_keeps_its_own_options_and_a_format_beats_an_extension)
+{
+    struct error error;
+    SCOPED(options_clear) struct options options = {0};
+    assert_int_equal(parse("cpu -f folded -o x.json -- ls -a -- x", &options, &error), 0);
+    assert_ptr_equal(options.format, &folded_format);
+    assert_false(options.session.targets.all);
+    assert_string_equal(options.session.targets.command[1], "-a");
+    assert_null(options.session.targets.command[4]);
+}
+
+TEST(wrong_usage_is_named)
+{
+    static const char *const cases[][2] = {
+        {"cpu", "no target"},
+        {"cpu --", "no command after --"},
+        {"cpu 1234", "a PID goes after -p"},
+        {"cpu -p 1,,2", "'' is not a PID"},
+        {"cpu -p 0", "'0' is not a PID"},
+        {"cpu -t 4294967297", "is not a TID"},
+        {"cpu -a -p 1", "-a cannot be combined"},
+        {"cpu -p 1 -- ls", "COMMAND cannot be combined"},
+        {"cpu -a --no-children", "--no-children needs"},
+        {"cpu --cgroup a --cgroup b", "only once"},
+        {"cpu -a -d 0", "not a duration"},
+        {"cpu -a -F 10001", "from 1 to 10000"},
+        {"cpu -a --limit 0", "above zero"},
+        {"cpu -a -f xml", "the formats are text, json, folded"},
+        {"cpu -a --by file", "function, module, line, thread, process, stack"},
+        {"wall -a --sort x", "self_cpu, self_wait, self, total_cpu, total_wait, total"},
+        {"threads -a --sort x", "stack_peak"},
+        {"cpu -f json -- ls", "needs -o"},
+        {"cpu -f json -o - -- ls", "needs -o"},
+        {"threads -a -f folded", "`threads` takes none"},
+        {"cpu -a -f folded --tree", "holds every stack"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error error;
+        SCOPED(options_clear) struct options options = {0};
+        assert_int_equal(parse(cases[i][0], &options, &error), -EINVAL);
+        assert_contains(error.text, cases[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(options_reach_the_session_and_the_query),
+        cmocka_unit_test(a_command_keeps_its_own_options_and_a_format_beats_an_extension),
+        cmocka_unit_test(wrong_usage_is_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
