@@ -33,7 +33,7 @@ static void add_sample(const struct timing *timing, struct builder *builder,
     cost_add(&builder->nodes[TREE_TOP].total, sample);
     if (!timing->query->focus && (stack.incomplete || !stack.depth))
         node = enter(builder, node, NO_PLACE, stack.incomplete, sample);
-    if (!stack.depth)
+    if (!self)
         cost_add(&builder->nodes[node].self, sample);
     for (uint32_t i = start; i < end; i++) {
         node = enter(builder, node, timing->functions.of_frame[stack.frames[i]], 0, sample);

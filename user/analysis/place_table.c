@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define MAX_UNNAMED_SKIPPED 2
+
 struct tally {
     const struct place *place;
     struct cost self;
@@ -19,24 +21,38 @@ static void add_to_total(struct tally *tally, const struct sample *sample)
     tally->last = sample;
 }
 
+// The innermost place of the program's own. If that has no name, a near caller that has one.
+static uint32_t own_caller(const struct places *places, struct stack stack)
+{
+    uint32_t innermost = NO_PLACE;
+    unsigned tried = 0;
+    for (uint32_t i = stack.depth; i-- > 0 && tried <= MAX_UNNAMED_SKIPPED;) {
+        uint32_t place = places->of_frame[stack.frames[i]];
+        if (places->all[place].in_system)
+            continue;
+        if (!places->all[place].unnamed)
+            return place;
+        if (!tried++)
+            innermost = place;
+    }
+    return innermost;
+}
+
 static void add_sample(const struct timing *timing, const struct places *places,
                        struct tally *tallies, const struct sample *sample)
 {
     struct stack stack = profile_stack(timing->profile, sample->stack);
-    struct tally *innermost_own = NULL;
-    for (uint32_t i = 0; i < stack.depth; i++) {
-        struct tally *tally = &tallies[places->of_frame[stack.frames[i]]];
-        add_to_total(tally, sample);
-        if (!tally->place->in_system)
-            innermost_own = tally;
-    }
+    for (uint32_t i = 0; i < stack.depth; i++)
+        add_to_total(&tallies[places->of_frame[stack.frames[i]]], sample);
     uint32_t depth = self_depth(timing->profile, sample);
     struct tally *self = &tallies[depth ? places->of_frame[stack.frames[depth - 1]] : NO_PLACE];
     add_to_total(self, sample);
     cost_add(&self->self, sample);
     self->rank_ns += sample->ns;
-    if (timing->query->digest && innermost_own && innermost_own != self)
-        innermost_own->rank_ns += sample->ns;
+    uint32_t caller =
+        timing->query->digest && self->place->in_system ? own_caller(places, stack) : NO_PLACE;
+    if (caller != NO_PLACE)
+        tallies[caller].rank_ns += sample->ns;
 }
 
 static int compare_tallies(const void *left, const void *right)
@@ -104,6 +120,9 @@ struct section *place_table_add(const struct timing *timing, const char *key, en
     qsort(tallies, count, sizeof *tallies, compare_tallies);
 
     struct section *section = report_add_section(timing->report, key, NULL);
+    if (timing->query->digest && !timing->query->sort)
+        section->title =
+            "Most self time, and the program's own callers of the kernel and libraries:";
     add_columns(timing, section, by);
     // Unless asked for an order or a length, a digest leaves out what only passes time on.
     bool ranked_only = timing->query->digest && !timing->query->sort && !timing->query->limit;

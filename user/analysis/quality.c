@@ -77,6 +77,7 @@ struct quality quality_of(const struct profile *profile)
         .frequency = cpu ? run_value(profile, RUN_FREQUENCY) : VALUE_UNKNOWN,
         .sampled_cpu_ns = total_of(cpu, SAMPLE_NS),
         .exact_cpu_ns = total_of(threads, THREAD_CPU_NS),
+        .stolen_ns = total_of(threads, THREAD_STOLEN_NS),
         .sampled_wait_ns = total_of(waits, SAMPLE_NS),
         .exact_wait_ns =
             known_sum(total_of(threads, THREAD_RUNQ_NS), total_of(threads, THREAD_BLOCKED_NS)),

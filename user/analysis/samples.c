@@ -43,8 +43,10 @@ uint32_t user_depth(const struct profile *profile, struct stack stack)
 uint32_t self_depth(const struct profile *profile, const struct sample *sample)
 {
     struct stack stack = profile_stack(profile, sample->stack);
-    uint32_t depth = sample->is_wait ? user_depth(profile, stack) : 0;
-    return depth ? depth : stack.depth;
+    if (!sample->is_wait)
+        return stack.depth;
+    uint32_t depth = user_depth(profile, stack);
+    return depth || stack.incomplete ? depth : stack.depth;
 }
 
 struct cost cost_of(const struct sample *samples)

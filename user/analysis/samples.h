@@ -32,6 +32,7 @@ uint32_t user_depth(const struct profile *profile, struct stack stack);
 
 // How many frames lead to the one that has the sample as self time, itself included. That is the
 // leaf, but for a wait the innermost user frame if there is one: the kernel only carries it out.
+// It is 0 for an empty stack, and for a wait whose user frames were all lost.
 uint32_t self_depth(const struct profile *profile, const struct sample *sample);
 
 static inline void cost_add(struct cost *cost, const struct sample *sample)

@@ -33,10 +33,13 @@ struct paths {
     struct path *all;
 };
 
-typedef void add_frames_fn(const struct timing *timing, struct stack stack, uint32_t **words);
+typedef void add_frames_fn(const struct timing *timing, const struct sample *sample,
+                           uint32_t **words);
 
-static void add_all_frames(const struct timing *timing, struct stack stack, uint32_t **words)
+static void add_all_frames(const struct timing *timing, const struct sample *sample,
+                           uint32_t **words)
 {
+    struct stack stack = profile_stack(timing->profile, sample->stack);
     for (uint32_t i = stack.depth; i-- > 0;)
         arrput(*words, timing->functions.of_frame[stack.frames[i]]);
 }
@@ -46,26 +49,50 @@ static const struct place *function_at(const struct timing *timing, struct stack
     return &timing->functions.all[timing->functions.of_frame[stack.frames[i]]];
 }
 
-// Leaves out the kernel, the system code that starts a thread, repeats, and unnamed functions.
-static void add_telling_frames(const struct timing *timing, struct stack stack, uint32_t **words)
+// Past the code that starts a thread, or 0 if there is nothing else. In a stripped program that
+// code begins with an unnamed entry point.
+static uint32_t first_own_frame(const struct timing *timing, struct stack stack, uint32_t end)
 {
-    uint32_t end = user_depth(timing->profile, stack);
-    if (end && end < stack.depth && !((*words)[PATH_FLAGS] & PATH_IS_WAIT))
-        (*words)[PATH_FLAGS] |= PATH_ENDS_IN_KERNEL;
-    end = end ? end : stack.depth;
-    uint32_t outermost_own = end;
-    unsigned own_names = 0;
-    for (uint32_t i = end; i-- > 0;) {
-        const struct place *function = function_at(timing, stack, i);
-        outermost_own = function->in_system ? outermost_own : i;
-        own_names += !function->in_system && !function->unnamed;
+    bool entry_point = end > 1 && strstr(function_at(timing, stack, 1)->name, "__libc_start_main");
+    for (uint32_t i = entry_point; i < end; i++) {
+        if (!function_at(timing, stack, i)->in_system)
+            return i;
     }
-    uint32_t start = outermost_own == end ? 0 : outermost_own;
+    return 0;
+}
+
+static unsigned count_own_names(const struct timing *timing, struct stack stack)
+{
+    unsigned count = 0;
+    for (uint32_t i = 0; i < stack.depth; i++) {
+        const struct place *function = function_at(timing, stack, i);
+        count += !function->in_system && !function->unnamed;
+    }
+    return count;
+}
+
+// Leaves out the kernel, the code that starts a thread, the insides of the system's libraries,
+// repeats, and unnamed functions. Execution keeps its innermost user frame, whatever that is.
+static void add_telling_frames(const struct timing *timing, const struct sample *sample,
+                               uint32_t **words)
+{
+    struct stack stack = profile_stack(timing->profile, sample->stack);
+    uint32_t end = user_depth(timing->profile, stack);
+    if (end && end < stack.depth && !sample->is_wait)
+        (*words)[PATH_FLAGS] |= PATH_ENDS_IN_KERNEL;
+    end = end ? end : self_depth(timing->profile, sample);
+    uint32_t start = first_own_frame(timing, stack, end);
+    bool has_own = end && !function_at(timing, stack, start)->in_system;
+    bool enough_names = count_own_names(timing, stack) >= ENOUGH_NAMES;
     for (uint32_t i = end; i-- > start;) {
         const struct place *function = function_at(timing, stack, i);
         uint32_t id = timing->functions.of_frame[stack.frames[i]];
-        bool dispensable = function->unnamed && (function->in_system || own_names >= ENOUGH_NAMES);
-        if (i + 1 < end && (dispensable || arrlast(*words) == id))
+        bool first = arrlenu(*words) == PATH_HEADER;
+        bool inside =
+            has_own && function->in_system && function_at(timing, stack, i - 1)->in_system;
+        if (inside && (sample->is_wait || !first))
+            continue;
+        if (!first && ((function->unnamed && enough_names) || arrlast(*words) == id))
             continue;
         if (arrlenu(*words) == PATH_HEADER + BRIEF_DEPTH) {
             (*words)[PATH_FLAGS] |= PATH_OUTER_FRAMES_CUT;
@@ -87,7 +114,7 @@ static struct paths paths_of(const struct timing *timing, const struct sample *s
         words[PATH_REASON] = sample->reason;
         words[PATH_INCOMPLETE] = stack.incomplete;
         words[PATH_FLAGS] = sample->is_wait ? PATH_IS_WAIT : 0;
-        add_frames(timing, stack, &words);
+        add_frames(timing, sample, &words);
         uint32_t id = interner_add(&paths.words, words, arrlenu(words) * sizeof *words);
         if (id >= arrlenu(paths.all))
             arrput(paths.all, ((struct path){interner_bytes(&paths.words, id), arrlenu(words)}));

@@ -64,7 +64,6 @@ static struct section *add_excerpt(struct report *report, const struct section *
             cells[i] = row->cells[positions[i]];
         section_add_row(excerpt, cells);
     }
-    excerpt->rows_cut = all->rows_cut;
     return excerpt;
 }
 
@@ -72,6 +71,7 @@ static void split_for_screen(struct report *report, struct section *all)
 {
     add_excerpt(report, all, time_columns);
     struct section *last = add_excerpt(report, all, memory_columns);
+    last->rows_cut = all->rows_cut;
     arrput(last->notes, "Figures are counted, but the kernel samples how CPU divides into USER and "
                         "SYSTEM. VOL and INVOL are switches. SUGGESTED is twice the stack's PEAK; "
                         "<= marks an upper bound.");

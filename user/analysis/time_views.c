@@ -13,7 +13,7 @@
 
 // Rows that make a digest about a screenful.
 enum {
-    FUNCTION_ROWS = 10,
+    FUNCTION_ROWS = 9,
     GROUP_ROWS = 20,
     WHOLE_STACK_ROWS = 4,
     TOP_STACK_ROWS = 4,

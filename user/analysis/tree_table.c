@@ -29,6 +29,13 @@ static uint32_t chain_end(const struct timing *timing, const struct call_node *n
     return node;
 }
 
+// Whether a node's heaviest callee has at least as much time as the node has to itself.
+static bool callee_leads(const struct timing *timing, const struct call_node *nodes, uint32_t node)
+{
+    return cost_ns(nodes[nodes[node].first_child].total, timing->ranked) >=
+           cost_ns(nodes[node].self, timing->ranked);
+}
+
 // Each after its parent. What branches off inside a chain is too small to be shown.
 static struct chain *chains_of(const struct timing *timing, const struct call_node *nodes)
 {
@@ -44,7 +51,8 @@ static struct chain *chains_of(const struct timing *timing, const struct call_no
         arrput(chains, chain);
         arrput(pending, ((struct chain){nodes[chain.first].next_sibling, .depth = chain.depth}));
         arrput(pending, ((struct chain){nodes[chain.last].first_child, .depth = chain.depth + 1,
-                                        .heaviest = chain.heaviest}));
+                                        .heaviest = chain.heaviest &&
+                                                    callee_leads(timing, nodes, chain.last)}));
     }
     return chains;
 }

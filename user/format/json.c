@@ -104,6 +104,7 @@ static json_t *quality_value(const struct report *report)
     set_number(object, "frequency", quality->frequency);
     set_number(object, "sampled_cpu_ns", quality->sampled_cpu_ns);
     set_number(object, "exact_cpu_ns", quality->exact_cpu_ns);
+    set_number(object, "stolen_ns", quality->stolen_ns);
     set_number(object, "sampled_wait_ns", quality->sampled_wait_ns);
     set_number(object, "exact_wait_ns", quality->exact_wait_ns);
     set_number(object, "waits_thinned", quality->waits_thinned);

@@ -1,11 +1,13 @@
 #include "format/summary.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "format/paragraph.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 static struct quantity known(struct quantity (*text)(uint64_t), uint64_t value)
 {
@@ -45,13 +47,22 @@ static void print_losses(FILE *line, const struct quality *quality)
     fputs(".", line);
 }
 
+static void print_cpu(FILE *line, const struct quality *quality)
+{
+    if (quality->sampled_cpu_ns == VALUE_UNKNOWN)
+        return;
+    fprintf(line, "CPU: %s sampled at %s Hz, %s exact", duration_text(quality->sampled_cpu_ns).text,
+            known(count_text, quality->frequency).text,
+            known(duration_text, quality->exact_cpu_ns).text);
+    if (quality->stolen_ns != VALUE_UNKNOWN &&
+        quality->stolen_ns > MAX(NS_PER_MS, quality->exact_cpu_ns / 20))
+        fprintf(line, " + %s stolen", duration_text(quality->stolen_ns).text);
+    fputs(". ", line);
+}
+
 static void print_sampling(FILE *line, const struct quality *quality)
 {
-    if (quality->sampled_cpu_ns != VALUE_UNKNOWN)
-        fprintf(line, "CPU: %s sampled at %s Hz, %s exact. ",
-                duration_text(quality->sampled_cpu_ns).text,
-                known(count_text, quality->frequency).text,
-                known(duration_text, quality->exact_cpu_ns).text);
+    print_cpu(line, quality);
     if (quality->sampled_wait_ns == VALUE_UNKNOWN)
         return;
     fprintf(line, "Wait: %s in stacks, %s exact; ", duration_text(quality->sampled_wait_ns).text,

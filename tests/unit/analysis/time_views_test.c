@@ -118,6 +118,27 @@ TEST(the_heaviest_path_follows_the_sort_and_survives_a_limit)
     }
 }
 
+TEST(the_heaviest_path_ends_where_self_time_leads)
+{
+    SCOPED(profile_free) struct profile *profile = test_profile();
+    test_run(profile, test_thread(profile, 100, "app", 0), "main", 2 * MS);
+    test_run(profile, 0, "main minor", MS);
+    SCOPED(report_free)
+    struct report *report = test_report(&cpu_view, profile, (struct query){.tree = true});
+    assert_true(report_section(report, "tree")->rows[0].heaviest);
+    assert_false(report_section(report, "tree")->rows[1].heaviest);
+}
+
+TEST(a_wait_that_lost_its_user_frames_is_not_the_kernels)
+{
+    SCOPED(profile_free) struct profile *profile = test_profile();
+    test_wait(profile, test_thread(profile, 100, "app", 0), "!lost k:ep_poll", "poll", MS);
+    test_wait(profile, 0, "k:kthread k:worker_thread", "other", 2 * MS);
+    SCOPED(report_free) struct report *report = test_report(&wall_view, profile, (struct query){0});
+    assert_int_equal(number_of(report, "functions", "[no stack]", "self_wait"), MS);
+    assert_int_equal(number_of(report, "functions", "worker_thread", "self_wait"), 2 * MS);
+}
+
 static uint64_t total(const struct profile *profile, const struct schema *schema)
 {
     return table_total(profile_table(profile, schema), SAMPLE_NS);
@@ -191,7 +212,8 @@ TEST(a_tree_holds_all_time_once_and_has_one_heaviest_path)
             const struct row *row = &tree->rows[i];
             roots_ns += row->depth ? 0 : cell_at(tree, i, "total")->number;
             assert_true(row->depth <= (i ? row[-1].depth + 1 : 0));
-            assert_int_equal(row->heaviest, row->depth == i);
+            assert_true(i ? !row->heaviest || (row->depth == i && row[-1].heaviest)
+                          : row->heaviest);
         }
         assert_int_equal(roots_ns, total(profile, &cpu_schema) + total(profile, &waits_schema));
         assert_int_equal(column_sum(report, "tree", "self"), roots_ns);
@@ -209,6 +231,8 @@ int main(void)
         cmocka_unit_test(focus_attributes_time_to_callers_and_callees),
         cmocka_unit_test(a_focus_that_matches_nothing_suggests_names),
         cmocka_unit_test(the_heaviest_path_follows_the_sort_and_survives_a_limit),
+        cmocka_unit_test(the_heaviest_path_ends_where_self_time_leads),
+        cmocka_unit_test(a_wait_that_lost_its_user_frames_is_not_the_kernels),
         cmocka_unit_test(every_grouping_adds_up_to_the_profile),
         cmocka_unit_test(a_functions_total_is_its_callers_and_its_callees_with_itself),
         cmocka_unit_test(a_tree_holds_all_time_once_and_has_one_heaviest_path),

@@ -44,6 +44,18 @@ TEST(the_first_screen_has_the_programs_functions_and_a_deep_lock_wait)
     assert_lacks(text, "__libc_start_main");
 }
 
+TEST(a_stripped_program_is_shown_without_the_librarys_insides)
+{
+    SCOPED(profile_free) struct profile *profile = test_profile();
+    test_wait(profile, test_thread(profile, 100, "app", 500 * MS),
+              "app+0x1 c:__libc_start_main c:libc+0x2 app+0x3 Take app+0x4 c:pthread_cond_wait "
+              "c:libc+0x5 c:futex_wait",
+              "lock", 500 * MS);
+    SCOPED(free) char *text = text_of(&offcpu_view, profile);
+    assert_contains(text, "lock  pthread_cond_wait < app+0x4 < Take < app+0x3\n");
+    assert_contains(text, "  Take\n");
+}
+
 TEST(rivals_and_throttling_are_named)
 {
     SCOPED(profile_free) struct profile *profile = test_profile();
@@ -118,6 +130,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_screen_has_the_programs_functions_and_a_deep_lock_wait),
+        cmocka_unit_test(a_stripped_program_is_shown_without_the_librarys_insides),
         cmocka_unit_test(rivals_and_throttling_are_named),
         cmocka_unit_test(the_summary_owns_up),
         cmocka_unit_test(an_empty_report_says_why),
