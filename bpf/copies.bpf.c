@@ -71,20 +71,16 @@ static __always_inline void describe_copy(struct copy_event *copy, struct scratc
 
 // `capacity` must be a constant. Windows that cannot be read, like the untouched middle of a large
 // frame, are sent as zeros.
-static __always_inline int send_windows(struct scratch *scratch, __u64 start, __u64 end,
-                                        __u64 capacity)
+static __always_inline int send_windows(struct scratch *scratch, __u64 start, __u64 windows, __u64 capacity)
 {
     struct copy_event *copy =
         bpf_ringbuf_reserve(&events, sizeof *copy + capacity * WINDOW_BYTES, 0);
     if (!copy)
         return 0;
     copy->start = start;
-    copy->window_count = 0;
-    for (__u64 i = 0; i < capacity && start + i * WINDOW_BYTES < end; i++) {
-        read_and_scan(scratch, start + i * WINDOW_BYTES);
-        bpf_probe_read_kernel(copy->windows[i], WINDOW_BYTES, scratch->walk.window);
-        copy->window_count++;
-    }
+    copy->window_count = windows;
+    for (__u64 i = 0; i < capacity && i < windows; i++)
+        bpf_probe_read_user(copy->windows[i], WINDOW_BYTES, (void *)(start + i * WINDOW_BYTES));
     describe_copy(copy, scratch);
     bpf_ringbuf_submit(copy, BPF_RB_FORCE_WAKEUP);
     return 1;
@@ -122,13 +118,16 @@ __noinline int send_stack_copy(struct scratch *scratch)
     // A return address can be in any register, as in vfork and in arm64's leaf functions.
     for (int i = UNWIND_IP; windows && i >= 0; i--)
         note_mapping(scratch, scratch->first_registers[i] & config.address_mask);
+    // Before the copy takes its place in the ring, so that the files that it needs come first.
+    for (__u64 i = 0; i < LARGE_COPY && i < windows; i++)
+        read_and_scan(scratch, start + i * WINDOW_BYTES);
     int sent = 0;
     if (windows > MEDIUM_COPY)
-        sent = send_windows(scratch, start, end, LARGE_COPY);
+        sent = send_windows(scratch, start, windows, LARGE_COPY);
     else if (windows > SMALL_COPY)
-        sent = send_windows(scratch, start, end, MEDIUM_COPY);
+        sent = send_windows(scratch, start, windows, MEDIUM_COPY);
     else if (windows)
-        sent = send_windows(scratch, start, end, SMALL_COPY);
+        sent = send_windows(scratch, start, windows, SMALL_COPY);
     if (!sent)
         cpu->tallies.dropped[DROP_COPY_REFUSED]++;
     return sent;
