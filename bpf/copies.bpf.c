@@ -71,7 +71,8 @@ static __always_inline void describe_copy(struct copy_event *copy, struct scratc
 
 // `capacity` must be a constant. Windows that cannot be read, like the untouched middle of a large
 // frame, are sent as zeros.
-static __always_inline int send_windows(struct scratch *scratch, __u64 start, __u64 windows, __u64 capacity)
+static __always_inline int send_windows(struct scratch *scratch, __u64 start, __u64 windows,
+                                        __u64 capacity)
 {
     struct copy_event *copy =
         bpf_ringbuf_reserve(&events, sizeof *copy + capacity * WINDOW_BYTES, 0);

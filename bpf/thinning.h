@@ -15,10 +15,10 @@
 #define STRATUM (1ULL << STRATUM_SHIFT)
 
 // Many threads can add up to a storm, so each CPU widens the gap to hold its own rate of stacks
-// between about 250 and 1,000 a second.
+// between about 125 and 500 a second. At 10 to 20 us each, that is under 1% of the CPU.
 #define WINDOW_STACKS 128
-#define SHORTEST_WINDOW_NS (1ULL << 27)
-#define LONGEST_WINDOW_SHIFT 29
+#define SHORTEST_WINDOW_NS (1ULL << 28)
+#define LONGEST_WINDOW_SHIFT 30
 
 static __always_inline void adjust_gap(struct cpu_state *cpu, __u64 now)
 {

@@ -19,7 +19,8 @@
 #define UNWIND_TEMPORARY UNWIND_REGISTERS
 #define MAX_SEARCH_STEPS 26
 #define MAX_JIT_FRAME_BYTES (256 * 1024)
-#define NO_WINDOW 1 // no window starts at an odd address
+#define WALK_AGAIN (WALK_DONE + 1) // from walk_enter: nothing was entered yet
+#define NO_WINDOW 1                // no window starts at an odd address
 
 // The includer defines this: a word of the shared unwind tables, or NULL.
 WALK_INLINE const __u64 *unwind_word(const struct walk *walk, __u32 index);
@@ -107,6 +108,21 @@ WALK_FUNCTION int walk_find_rule(struct walk *walk, __u32 offset)
     return 1;
 }
 
+WALK_INLINE bool walk_recall_rule(struct walk *walk, __u64 frame)
+{
+    struct recent_rule *recent =
+        &walk->recent_rules[(frame * 0x9e3779b97f4a7c15ULL) >> (64 - RECENT_RULE_BITS)];
+    if (recent->frame == frame) {
+        walk->rule = recent->rule;
+        return true;
+    }
+    if (!walk_find_rule(walk, (__u32)frame))
+        return false;
+    recent->frame = frame;
+    recent->rule = walk->rule;
+    return true;
+}
+
 WALK_INLINE bool walk_record(struct walk *walk, struct frames *frames, __u64 frame)
 {
     __u64 depth = frames->depth;
@@ -174,13 +190,14 @@ WALK_INLINE int walk_enter_file(struct walk *walk, struct frames *frames, __u64 
     __u64 offset = address - mapping->start + mapping->file_offset;
     if (offset > FRAME_MAX_OFFSET)
         offset = FRAME_MAX_OFFSET;
-    if (!walk_record(walk, frames, (__u64)mapping->rows.file << FRAME_FILE_SHIFT | offset))
+    __u64 frame = (__u64)mapping->rows.file << FRAME_FILE_SHIFT | offset;
+    if (!walk_record(walk, frames, frame))
         return walk_end(frames, ENDING_TOO_DEEP);
     if (walk->is_32_bit)
         return walk_end(frames, ENDING_32_BIT);
     if (!mapping->rows.count)
         return walk_end(frames, mapping->rows.ending);
-    if (!walk_find_rule(walk, (__u32)offset))
+    if (!walk_recall_rule(walk, frame))
         return walk_end(frames, ENDING_NOT_LOADED);
     return walk_adopt_rule(walk, frames, offset);
 }
@@ -194,7 +211,7 @@ WALK_FUNCTION int walk_enter(struct walk *walk, struct frames *frames)
     if (status != WALK_GO_ON)
         return status;
     // A return address may lie past the end of its function; the call before it cannot.
-    __u64 address = (walk->registers.slots[UNWIND_IP] & walk->address_mask) - !walk->ip_is_exact;
+    __u64 address = (walk->registers.slots[UNWIND_IP] - !walk->ip_is_exact) & walk->address_mask;
     if (address < walk->mapping.start || address >= walk->mapping.end) {
         walk->wanted = address;
         return WALK_NEEDS_MAPPING;
@@ -209,7 +226,11 @@ WALK_FUNCTION int walk_enter(struct walk *walk, struct frames *frames)
     case MAPPING_SPECIAL:
         return walk_end(frames, walk->is_32_bit ? ENDING_32_BIT : ENDING_TRAMPOLINE);
     default:
-        return walk_end(frames, ENDING_OUTSIDE_CODE);
+        // A trampoline is returned to without a call, and may be the first thing in its mapping.
+        if (walk->ip_is_exact)
+            return walk_end(frames, ENDING_OUTSIDE_CODE);
+        walk->ip_is_exact = 1;
+        return WALK_AGAIN;
     }
 }
 
@@ -308,7 +329,7 @@ WALK_FUNCTION int walk_step(struct walk *walk, struct frames *frames)
         return WALK_DONE;
     int status = walk->have_rule ? WALK_GO_ON : walk_enter(walk, frames);
     if (status != WALK_GO_ON)
-        return status;
+        return status == WALK_AGAIN ? WALK_GO_ON : status;
     status = walk_leave(walk, frames);
     walk->have_rule = status != WALK_GO_ON;
     return status;

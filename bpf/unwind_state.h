@@ -87,6 +87,15 @@ enum walk_status {
     WALK_DONE,
 };
 
+// A search of a file's rows misses the processor's cache at almost every step, so its results are
+// kept. File numbers are never reused, so they stay true.
+struct recent_rule {
+    __u64 frame;
+    struct unwind_rule rule;
+};
+
+#define RECENT_RULE_BITS 8
+
 struct walk {
     struct registers registers;
     struct mapping mapping;
@@ -96,12 +105,13 @@ struct walk {
 #ifndef __bpf__
     const __u64 *tables;
 #endif
-    __u64 address_mask; // clears a pointer's signature
+    __u64 address_mask; // clears a pointer's signature; never all ones
     __u32 have_rule;    // the current frame is recorded, and `rule` is its own
     __u32 ip_is_exact;  // not a return address
     __u32 is_32_bit;
     __u32 user_depth;
     __u64 window[WINDOW_WORDS];
+    struct recent_rule recent_rules[1 << RECENT_RULE_BITS];
 };
 
 // Innermost first: the kernel's frames, then the user's.

@@ -13,7 +13,7 @@
 #define UNWIND_MEMORY_BYTES (256UL << 20)
 #define LEAST_SUMS 16384
 #define MOST_SUMS (1 << 19)
-#define WAIT_SUMS_PER_CPU_SECOND 2000 // bpf/thinning.h's rate, and a rival for each
+#define WAIT_SUMS_PER_CPU_SECOND 2000 // bpf/thinning.h's rate and bursts, and their rivals
 
 uint64_t stop_deadline(void)
 {
