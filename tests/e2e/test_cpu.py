@@ -14,7 +14,8 @@ def test_each_function_has_its_time_and_its_whole_stack():
         run.assert_close(stacks.ns, run.truth[name].cpu_ns, 0.05)
         hottest = max(stacks, key=lambda stack: stack.ns)
         assert (hottest.process, hottest.frames[0]) == ("phases", "_start")
-        assert hottest.frames[-2 - calls:] == ("main", "all_phases", *[name] * calls)
+        own_frames = hottest.frames[hottest.frames.index("main"):]
+        assert own_frames == ("main", "all_phases", *[name] * calls, "burn", "spin_on")
     assert run.stacks.whole_share >= 0.99
     assert not run.stacks.ns_by_reason
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness.outputs import Report
-from measuring import DENSE, SECOND, measure
+from measuring import SECOND, measure
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -27,7 +27,7 @@ def test_a_duration_ends_the_run(workload, bpfprof):
 
 @pytest.mark.parametrize("command", ["cpu", "offcpu", "wall"])
 def test_the_targets_exit_ends_the_run_with_a_report_of_its_quality_and_cost(command):
-    report = measure(["phases", 100], command, *DENSE).report
+    report = measure(["phases", 100], command).report
     assert (report["schema"], report["command"]) == (1, command)
     quality, overhead = report["quality"], report["overhead"]
     assert 0 < quality["stacks_complete"] <= quality["stacks"]
@@ -53,4 +53,6 @@ def test_it_writes_no_file(workload, attach, tmp_path):
     calls = log.read_text().splitlines()
     assert any("O_RDONLY" in call for call in calls)
     writing = r"O_WRONLY|O_RDWR|O_CREAT|O_TMPFILE|^\d+ +(creat|mkdir|mknod|rename|(sym)?link)"
-    assert [call for call in calls if re.search(writing, call)] == []
+    naming_a_thread = r'"/proc/self/task/\d+/comm"'
+    assert [call for call in calls
+            if re.search(writing, call) and not re.search(naming_a_thread, call)] == []

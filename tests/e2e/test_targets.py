@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 from built import BPFPROF, WORKLOADS
-from harness.outputs import Report, Stacks
+from harness.outputs import Report
 from harness.workload import parse_spans, workload_command
-from measuring import DENSE, measure
+from measuring import DENSE, Measurement, measure, steal_ns
 
 OWN = {"parent_work", "thread_work"}
 DESCENDANTS = {"early_child_work", "late_child_work", "grandchild_work"}
@@ -62,11 +62,13 @@ def test_all_means_its_own_pid_namespace_and_uses_its_pids(workload, spawn):
 
 def test_a_launched_command_is_profiled_from_its_start_and_keeps_its_stdout(bpfprof, tmp_path):
     output = tmp_path / "profile.folded"
-    run = bpfprof("wall", *DENSE, "-o", output, "--", *workload_command("phases", 200)).succeed()
-    truth, stacks = parse_spans(run.stdout), Stacks.parse(output.read_text())
+    steal_before = steal_ns()
+    run = bpfprof("wall", *DENSE, "-o", output, "--", *workload_command("phases", 400)).succeed()
+    measured = Measurement(output.read_text(), parse_spans(run.stdout), steal_ns() - steal_before)
+    truth, stacks = measured.truth, measured.stacks
     assert stacks.through("all_phases").whole_share >= 0.99
     for name in ("compute", "doze"):
-        assert stacks.through(name).ns == pytest.approx(truth[name].wall_ns, rel=0.25)
+        measured.assert_close(stacks.through(name).ns, truth[name].wall_ns, 0.05)
 
 
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143)])

@@ -25,8 +25,8 @@ def test_execution_and_wait_are_within_5_percent(alone, name):
 
 
 def test_self_time_belongs_to_the_function_that_ran(alone):
-    compute, caller = alone.report.function("compute"), alone.report.function("all_phases")
-    assert compute["self_cpu_ns"] > 0.8 * compute["total_cpu_ns"]
+    loop, caller = alone.report.function("spin_on"), alone.report.function("all_phases")
+    assert loop["self_cpu_ns"] > 0.8 * caller["total_cpu_ns"]
     assert caller["self_cpu_ns"] < 0.01 * caller["total_cpu_ns"]
 
 
