@@ -7,13 +7,14 @@
 #include "profile/merge.h"
 
 static int gather(struct session *session, const struct options *options, struct profile *all,
-                  struct error *error)
+                  struct timeline *timeline, struct error *error)
 {
     struct progress progress = progress_start(&options->session);
     struct profile *interval = NULL;
     int status = 0;
     while ((status = session_next(session, &interval, error)) > 0) {
         profile_merge(all, interval);
+        timeline_add(timeline, interval);
         profile_free(interval);
         progress_update(&progress, all);
     }
@@ -27,12 +28,13 @@ static bool profile_and_present(const struct command *command, const struct opti
 {
     struct error error;
     SCOPED(profile_free) struct profile *all = profile_new();
-    bool gathered = gather(session, options, all, &error) == 0;
+    SCOPED(timeline_free) struct timeline *timeline = timeline_for(options->format);
+    bool gathered = gather(session, options, all, timeline, &error) == 0;
     if (!gathered)
         complain("%s", error.text);
     if (!gathered && !profile_span(all).duration_ns)
         return false;
-    if (present(command->view, all, options, output, &error) < 0) {
+    if (present(command->view, all, timeline, options, output, &error) < 0) {
         complain("%s", error.text);
         return false;
     }

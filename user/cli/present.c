@@ -4,14 +4,14 @@
 #include "cli/message.h"
 #include "format/summary.h"
 
-int present(const struct view *view, const struct profile *profile, const struct options *options,
-            struct output *output, struct error *error)
+int present(const struct view *view, const struct profile *profile, const struct timeline *timeline,
+            const struct options *options, struct output *output, struct error *error)
 {
     SCOPED(report_free) struct report *report = NULL;
     int status = view_run(view, profile, &options->query, &report, error);
     if (status < 0)
         return status;
-    struct results results = {profile, report, view->measures, line_width(output->fd)};
+    struct results results = {profile, report, view->measures, line_width(output->fd), timeline};
     status = output_write(output, options->format, &results, error);
     if (status < 0)
         return status;

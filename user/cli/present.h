@@ -5,6 +5,6 @@
 #include "cli/output.h"
 
 // Writes the view to the output, and its warnings to standard error. The summary goes there too if
-// the format has no place for it.
-int present(const struct view *view, const struct profile *profile, const struct options *options,
-            struct output *output, struct error *error);
+// the format has no place for it. The timeline may be NULL.
+int present(const struct view *view, const struct profile *profile, const struct timeline *timeline,
+            const struct options *options, struct output *output, struct error *error);

@@ -4,6 +4,11 @@
 
 const struct format *const all_formats[] = {&text_format, &json_format, &folded_format, NULL};
 
+struct timeline *timeline_for(const struct format *format)
+{
+    return format->wants_timeline ? timeline_new() : NULL;
+}
+
 const struct format *format_named(const char *name)
 {
     const struct format *const *format = all_formats;

@@ -3,6 +3,7 @@
 
 #include "analysis/report.h"
 #include "analysis/samples.h"
+#include "profile/timeline.h"
 
 #define DEFAULT_TEXT_WIDTH 100
 
@@ -12,6 +13,9 @@ struct results {
     const struct report *report;
     enum measures measures; // the view's
     size_t width;           // of a line of text
+    // The intervals that `profile` was merged from, if the format wants them; or NULL.
+    const struct timeline *timeline;
+    const struct profile *baseline; // in a diff, the old profile, beside the new; otherwise NULL
 };
 
 struct format {
@@ -19,6 +23,7 @@ struct format {
     const char *extensions[3]; // ends in NULL
     bool digest;               // what the report's query should ask for
     bool stacks_only;          // it holds the profile's stacks, and nothing of the report
+    bool wants_timeline;
     // A failure shows in ferror(out).
     void (*write)(FILE *out, const struct results *results);
 };
@@ -29,6 +34,9 @@ extern const struct format folded_format;
 
 // Ends in NULL.
 extern const struct format *const all_formats[];
+
+// A timeline to fill for this format, or NULL if it has no use for one.
+struct timeline *timeline_for(const struct format *format);
 
 // NULL if there is none.
 const struct format *format_named(const char *name);

@@ -101,6 +101,8 @@ static void copy_table(const struct merge *merge, const struct table *source)
         for (unsigned i = 0; i < schema->key_count; i++)
             keys[i] = copy_key(merge, schema->keys[i].kind, source_keys[i]);
         table_add(table, keys, table_values(source, row));
+        if (rewrite->row_copied)
+            rewrite->row_copied(rewrite->context, schema, keys, table_values(source, row));
     }
 }
 

@@ -6,12 +6,15 @@
 // Adds `later` to `into`. Durations add up, and the earlier start is kept.
 void profile_merge(struct profile *into, const struct profile *later);
 
-// Changes to make on the way. Either function may be NULL.
+// Changes to make on the way. Any function may be NULL.
 struct rewrite {
     // Whether a row of the source is copied.
     bool (*keep_row)(void *context, const struct schema *schema, const uint64_t *keys);
     // The stack in `into` that stands for a stack of the source. Called once for each.
     stack_id (*map_stack)(void *context, struct profile *into, stack_id source);
+    // Sees each row that is copied, with the keys that it has in `into`.
+    void (*row_copied)(void *context, const struct schema *schema, const uint64_t *keys,
+                       const uint64_t *values);
     void *context;
 };
 

@@ -1,0 +1,176 @@
+#include "profile/timeline.h"
+
+#include "base/array.h"
+#include "base/interner.h"
+#include "profile/merge.h"
+#include "profile/tables.h"
+
+#include <sys/param.h>
+
+struct timeline {
+    struct profile *profile;
+    struct interner tracks;
+    struct slice *slices;
+};
+
+// An interval on its way in.
+struct arrival {
+    struct timeline *timeline;
+    struct slice_entry *entries;
+};
+
+struct timeline *timeline_new(void)
+{
+    struct timeline *timeline = xcalloc(1, sizeof *timeline);
+    timeline->profile = profile_new();
+    return timeline;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    array_foreach (slice, timeline->slices)
+        arrfree(slice->entries);
+    arrfree(timeline->slices);
+    interner_clear(&timeline->tracks);
+    profile_free(timeline->profile);
+    free(timeline);
+}
+
+static void note(struct arrival *arrival, struct track track, uint64_t ns)
+{
+    if (!ns)
+        return;
+    uint32_t id = interner_add(&arrival->timeline->tracks, &track, sizeof track);
+    arrput(arrival->entries, ((struct slice_entry){id, ns}));
+}
+
+static void note_thread(struct arrival *arrival, thread_id thread, const uint64_t *values)
+{
+    note(arrival, (struct track){TRACK_THREAD_CPU, thread}, values[THREAD_CPU_NS]);
+    note(arrival, (struct track){TRACK_THREAD_RUNQ, thread}, values[THREAD_RUNQ_NS]);
+    note(arrival, (struct track){TRACK_THREAD_BLOCKED, thread}, values[THREAD_BLOCKED_NS]);
+    note(arrival, (struct track){TRACK_THREAD_WALL, thread}, values[THREAD_WALL_NS]);
+}
+
+static void note_row(void *context, const struct schema *schema, const uint64_t *keys,
+                     const uint64_t *values)
+{
+    if (schema == &threads_schema)
+        note_thread(context, (thread_id)keys[0], values);
+    if (schema != &cpu_schema && schema != &waits_schema)
+        return;
+    bool is_wait = schema == &waits_schema;
+    struct track track = {
+        .kind = is_wait ? TRACK_WAIT : TRACK_EXECUTION,
+        .thread = (thread_id)keys[SAMPLE_THREAD],
+        .process = (string_id)keys[SAMPLE_PROCESS],
+        .stack = (stack_id)keys[SAMPLE_STACK],
+        .reason = is_wait ? (string_id)keys[SAMPLE_REASON] : 0,
+    };
+    note(context, track, values[SAMPLE_NS]);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const struct slice_entry *left = a, *right = b;
+    return (left->track > right->track) - (left->track < right->track);
+}
+
+// Takes both arrays, which are in order, and returns their sum.
+static struct slice_entry *entries_added(struct slice_entry *a, struct slice_entry *b)
+{
+    struct slice_entry *sum = NULL;
+    for (size_t i = 0, j = 0; i < arrlenu(a) || j < arrlenu(b);) {
+        bool from_a = j == arrlenu(b) || (i < arrlenu(a) && a[i].track <= b[j].track);
+        struct slice_entry next = from_a ? a[i++] : b[j++];
+        if (!sum || arrlast(sum).track != next.track)
+            arrput(sum, next);
+        else if (__builtin_add_overflow(arrlast(sum).ns, next.ns, &arrlast(sum).ns))
+            arrlast(sum).ns = VALUE_UNKNOWN;
+    }
+    arrfree(a);
+    arrfree(b);
+    return sum;
+}
+
+static void place(struct timeline *timeline, struct slice slice)
+{
+    uint64_t middle = slice.start_ns + (slice.end_ns - slice.start_ns) / 2;
+    size_t at = arrlenu(timeline->slices);
+    while (at && timeline->slices[at - 1].start_ns > middle)
+        at--;
+    struct slice *before = at ? &timeline->slices[at - 1] : NULL;
+    if (at < arrlenu(timeline->slices))
+        slice.end_ns = MIN(slice.end_ns, timeline->slices[at].start_ns);
+    if (before && middle < before->end_ns) {
+        before->entries = entries_added(before->entries, slice.entries);
+        return;
+    }
+    if (before)
+        slice.start_ns = MAX(slice.start_ns, before->end_ns);
+    arrput(timeline->slices, slice);
+    memmove(&timeline->slices[at + 1], &timeline->slices[at],
+            (arrlenu(timeline->slices) - 1 - at) * sizeof slice);
+    timeline->slices[at] = slice;
+}
+
+static bool too_big(const struct timeline *timeline)
+{
+    size_t entries = 0;
+    array_foreach (slice, timeline->slices)
+        entries += arrlenu(slice->entries);
+    return arrlenu(timeline->slices) > MAX_SLICES ||
+           entries > MAX(MAX_TIMELINE_ENTRIES, 2 * (size_t)timeline_track_count(timeline));
+}
+
+// Always taking the shortest pair keeps the slices within a small factor of each other.
+static void merge_shortest_pair(struct timeline *timeline)
+{
+    struct slice *slices = timeline->slices;
+    size_t best = 0;
+    for (size_t i = 1; i + 1 < arrlenu(slices); i++) {
+        if (slices[i + 1].end_ns - slices[i].start_ns <
+            slices[best + 1].end_ns - slices[best].start_ns)
+            best = i;
+    }
+    slices[best].end_ns = slices[best + 1].end_ns;
+    slices[best].entries = entries_added(slices[best].entries, slices[best + 1].entries);
+    arrdel(timeline->slices, best + 1);
+}
+
+void timeline_add(struct timeline *timeline, const struct profile *interval)
+{
+    if (!timeline)
+        return;
+    struct arrival arrival = {timeline};
+    profile_merge_rewritten(timeline->profile, interval,
+                            &(struct rewrite){.row_copied = note_row, .context = &arrival});
+    if (arrival.entries)
+        qsort(arrival.entries, arrlenu(arrival.entries), sizeof *arrival.entries, compare_entries);
+    struct span span = profile_span(interval);
+    uint64_t start_ns = MIN(span.start_ns, UINT64_MAX - 1);
+    uint64_t length_ns = MIN(MAX(span.duration_ns, 1), UINT64_MAX - start_ns);
+    place(timeline, (struct slice){start_ns, start_ns + length_ns, arrival.entries});
+    while (arrlenu(timeline->slices) > 1 && too_big(timeline))
+        merge_shortest_pair(timeline);
+}
+
+const struct profile *timeline_profile(const struct timeline *timeline)
+{
+    return timeline->profile;
+}
+
+const struct slice *timeline_slices(const struct timeline *timeline)
+{
+    return timeline->slices;
+}
+
+uint32_t timeline_track_count(const struct timeline *timeline)
+{
+    return interner_count(&timeline->tracks);
+}
+
+const struct track *timeline_track(const struct timeline *timeline, uint32_t id)
+{
+    return interner_bytes(&timeline->tracks, id);
+}

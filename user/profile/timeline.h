@@ -1,0 +1,56 @@
+// When things happened: a run's intervals, kept as slices of time. Neighbouring slices merge as the
+// run grows, so that memory is bounded by what happened and not by how long it took.
+#pragma once
+
+#include "profile/profile.h"
+
+#define MAX_SLICES 360
+// Or twice the number of tracks, if that is more.
+#define MAX_TIMELINE_ENTRIES 500000
+
+enum track_kind {
+    TRACK_EXECUTION, // of one stack
+    TRACK_WAIT,      // of one stack, for one reason
+    TRACK_THREAD_CPU,
+    TRACK_THREAD_RUNQ,
+    TRACK_THREAD_BLOCKED,
+    TRACK_THREAD_WALL,
+};
+
+// Something that takes time. Its ids are those of timeline_profile; those it has no use for are 0.
+struct track {
+    uint32_t kind; // enum track_kind
+    thread_id thread;
+    string_id process;
+    stack_id stack;
+    string_id reason;
+};
+
+struct slice_entry {
+    uint32_t track;
+    uint64_t ns; // or VALUE_UNKNOWN; never 0
+};
+
+struct slice {
+    uint64_t start_ns, end_ns;   // since the Unix epoch
+    struct slice_entry *entries; // a growable array, in order of track
+};
+
+struct timeline;
+
+struct timeline *timeline_new(void);
+void timeline_free(struct timeline *timeline);
+DEFINE_SCOPED(struct timeline *, timeline_free)
+
+// Copies an interval in; a NULL timeline ignores it. Intervals may come in any order and leave
+// gaps. One whose middle lies in an earlier one's slice, as from another recording, joins that.
+void timeline_add(struct timeline *timeline, const struct profile *interval);
+
+// All the intervals, merged.
+const struct profile *timeline_profile(const struct timeline *timeline);
+
+// A growable array, in order of time. Slices do not overlap.
+const struct slice *timeline_slices(const struct timeline *timeline);
+
+uint32_t timeline_track_count(const struct timeline *timeline);
+const struct track *timeline_track(const struct timeline *timeline, uint32_t id);
