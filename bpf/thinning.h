@@ -10,7 +10,7 @@
 
 #define LEAST_GAP_SHIFT 20 // about 1 ms
 #define MOST_DOUBLINGS 12
-#define BURST_NS (1ULL << 27)
+#define BURST_NS (1ULL << 26)
 #define STRATUM_SHIFT 30
 #define STRATUM (1ULL << STRATUM_SHIFT)
 

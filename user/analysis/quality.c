@@ -75,7 +75,7 @@ struct quality quality_of(const struct profile *profile)
         .stacks_complete = run_value(profile, RUN_STACKS_COMPLETE),
         .waits_thinned = waits ? run_value(profile, RUN_WAITS_THINNED) : VALUE_UNKNOWN,
         .frequency = cpu ? run_value(profile, RUN_FREQUENCY) : VALUE_UNKNOWN,
-        .sampled_cpu_ns = total_of(cpu, SAMPLE_NS),
+        .sampled_cpu_ns = cpu ? run_value(profile, RUN_SAMPLED_CPU_NS) : VALUE_UNKNOWN,
         .exact_cpu_ns = total_of(threads, THREAD_CPU_NS),
         .stolen_ns = total_of(threads, THREAD_STOLEN_NS),
         .sampled_wait_ns = total_of(waits, SAMPLE_NS),

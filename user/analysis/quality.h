@@ -22,7 +22,7 @@ struct quality {
     uint64_t stack_time_ns, stack_time_complete_ns;
     uint64_t waits_thinned;
     uint64_t frequency;
-    // What the stacks add up to, beside what was counted for the threads.
+    // What the samples added up to, before any scaling, beside what was counted for the threads.
     uint64_t sampled_cpu_ns, exact_cpu_ns;
     uint64_t stolen_ns; // not in the exact CPU time, though samples may fall in it
     uint64_t sampled_wait_ns, exact_wait_ns;

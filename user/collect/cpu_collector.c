@@ -4,6 +4,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "collect/cpu_list.h"
+#include "collect/cpu_scaling.h"
 #include "collect/host.h"
 #include "profile/tables.h"
 
@@ -17,11 +19,13 @@
 #define LEAST_JITTER 0.04
 #define MOST_JITTER 0.12
 #define REDRAW_NS (900 * NS_PER_MS)
+#define PERIODS_TO_SCALE_BY 8 // so that having no sample at all is very unlikely
 #define SILENT_PERIODS 4
 #define SILENT_AT_LEAST_NS (100 * NS_PER_MS)
 
 struct sampler {
-    int *events; // by CPU; -1 for one that is offline
+    int *cpus;
+    int *events; // for each of those; negative while it is offline
     unsigned short seed[3];
     bool longer;
     uint64_t drawn_at;
@@ -56,16 +60,6 @@ static int open_event(const struct machinery *machinery, int cpu)
     return take_fd(&fd);
 }
 
-static int explain_refusal(int errnum, int cpu, struct error *error)
-{
-    if (errnum == EACCES || errnum == EPERM)
-        return error_set(error, errnum,
-                         "the kernel refused a sampling event (kernel.perf_event_paranoid is %ld): "
-                         "run as root, or set it to 2",
-                         host_read_number("/proc/sys/kernel/perf_event_paranoid", -1));
-    return error_set(error, errnum, "cannot sample CPU %d: %s", cpu, strerror(errnum));
-}
-
 static int open_events(void *state, struct machinery *machinery, struct error *error)
 {
     struct sampler *sampler = state;
@@ -80,11 +74,14 @@ static int open_events(void *state, struct machinery *machinery, struct error *e
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     memcpy(sampler->seed, &now, sizeof sampler->seed);
     loader_control(&machinery->loader)->sample_period_ns = draw_period(sampler, frequency);
-    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-        int fd = open_event(machinery, cpu);
+    sampler->cpus = cpu_list_possible();
+    if (arrlen(sampler->cpus) != libbpf_num_possible_cpus())
+        return error_set(error, ENOENT, "cannot tell which CPUs there are: is /sys mounted?");
+    array_foreach (cpu, sampler->cpus) {
+        int fd = open_event(machinery, *cpu);
         if (fd < 0 && fd != -ENODEV)
-            return explain_refusal(-fd, cpu, error);
-        arrput(sampler->events, fd < 0 ? -1 : fd);
+            return error_set(error, -fd, "cannot sample CPU %d: %s", *cpu, strerror(-fd));
+        arrput(sampler->events, fd);
     }
     return 0;
 }
@@ -100,7 +97,7 @@ static void revive_silent_events(struct sampler *sampler, const struct drain *dr
         if (latest - drain->cpus[cpu].last_tick <= SILENT_PERIODS * period + SILENT_AT_LEAST_NS)
             continue;
         close_scoped(&sampler->events[cpu]);
-        sampler->events[cpu] = open_event(drain->machinery, cpu);
+        sampler->events[cpu] = open_event(drain->machinery, sampler->cpus[cpu]);
     }
 }
 
@@ -119,7 +116,7 @@ static void set_rate(struct sampler *sampler, const struct drain *drain)
 
 static void drain_samples(void *state, struct drain *drain)
 {
-    struct table *table = profile_add_table(drain->profile, &cpu_schema);
+    SCOPED(table_free) struct table *table = table_new(&cpu_schema);
     uint64_t keys[MAX_KEYS];
     array_foreach (row, drain->sums) {
         if (row->key.table == SUM_CPU && drain_sample_keys(drain, &row->key, keys))
@@ -131,7 +128,12 @@ static void drain_samples(void *state, struct drain *drain)
         drain_stackless_keys(drain, lost->thread, keys);
         table_add(table, keys, (uint64_t[]){lost->cpu_ns, 0});
     }
-    add_run_value(drain->profile, RUN_FREQUENCY, drain->machinery->options->frequency);
+    unsigned frequency = drain->machinery->options->frequency;
+    scale_samples(table, profile_table(drain->profile, &threads_schema),
+                  PERIODS_TO_SCALE_BY * NS_PER_S / frequency,
+                  profile_add_table(drain->profile, &cpu_schema));
+    add_run_value(drain->profile, RUN_SAMPLED_CPU_NS, table_total(table, SAMPLE_NS));
+    add_run_value(drain->profile, RUN_FREQUENCY, frequency);
     set_rate(state, drain);
 }
 
@@ -141,6 +143,7 @@ static void close_events(void *state, __attribute__((unused)) struct machinery *
     array_foreach (event, sampler->events)
         close_scoped(event);
     arrfree(sampler->events);
+    arrfree(sampler->cpus);
 }
 
 const struct collector cpu_collector = {

@@ -12,7 +12,7 @@ struct drain {
     bool last;
     struct sum_row *sums; // growable arrays, all three
     struct stackless_time *stackless;
-    struct cpu_state *cpus; // by CPU number, offline ones too
+    struct cpu_state *cpus; // for each possible CPU
     struct added_stack *added;
 };
 

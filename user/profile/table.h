@@ -1,6 +1,7 @@
 // Rows of values under unique keys, as a schema describes them.
 #pragma once
 
+#include "base/memory.h"
 #include "profile/schema.h"
 
 #include <stddef.h>
@@ -9,6 +10,7 @@ struct table;
 
 struct table *table_new(const struct schema *schema);
 void table_free(struct table *table);
+DEFINE_SCOPED(struct table *, table_free)
 const struct schema *table_schema(const struct table *table);
 
 // Adds a row, or merges `values` into the row that has these keys.

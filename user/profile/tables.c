@@ -107,5 +107,6 @@ const struct schema run_schema = {
             [RUN_BYSTANDER_NS] = ESTIMATE("bystander_ns", UNIT_NANOSECONDS),
             [RUN_USER_NS] = SUM("user_ns", UNIT_NANOSECONDS),
             [RUN_STARTUP_NS] = SUM("startup_ns", UNIT_NANOSECONDS),
+            [RUN_SAMPLED_CPU_NS] = ESTIMATE("sampled_cpu_ns", UNIT_NANOSECONDS),
         },
 };

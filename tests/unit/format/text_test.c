@@ -81,9 +81,9 @@ TEST(the_summary_owns_up)
     test_run(profile, thread, "main", 300 * MS);
     test_run(profile, thread, "!no_cfi f", 100 * MS);
     table_add(profile_add_table(profile, &dropped_schema), &reason, &(uint64_t){3});
-    table_add(
-        profile_add_table(profile, &run_schema), &(uint64_t){0},
-        (uint64_t[RUN_COLUMNS]){100000, 99999, 12, 99, 2 * MS, VALUE_UNKNOWN, 3 * MS, 80 * MS});
+    table_add(profile_add_table(profile, &run_schema), &(uint64_t){0},
+              (uint64_t[RUN_COLUMNS]){100000, 99999, 12, 99, 2 * MS, VALUE_UNKNOWN, 3 * MS, 80 * MS,
+                                      400 * MS});
     SCOPED(free) char *text = text_of(&wall_view, profile);
     assert_contains(text, "f < [incomplete: no_cfi]");
     assert_contains(text, "99999 of 100000 (99.9%), with 75% of the time. Dropped: ring_full 3.");

@@ -1,0 +1,33 @@
+#include "collect/cpu_list.h"
+
+#include "base/array.h"
+#include "base/units.h"
+
+#define HIGHEST_CPU 65535
+
+int *cpu_list_parse(const char *text)
+{
+    SCOPED(free) char *copy = xstrdup(text);
+    SCOPED(arrfree) int *cpus = NULL;
+    copy[strcspn(copy, "\n")] = '\0';
+    for (char *rest = copy; rest;) {
+        char *last_text = strsep(&rest, ",");
+        const char *first_text = strsep(&last_text, "-");
+        uint64_t first = 0;
+        uint64_t last = 0;
+        if (!number_parse(first_text, 0, HIGHEST_CPU, &first) ||
+            !number_parse(last_text ? last_text : first_text, first, HIGHEST_CPU, &last))
+            return NULL;
+        for (uint64_t cpu = first; cpu <= last; cpu++)
+            arrput(cpus, (int)cpu);
+    }
+    return TAKE(cpus);
+}
+
+int *cpu_list_possible(void)
+{
+    SCOPED(fclose) FILE *file = fopen("/sys/devices/system/cpu/possible", "re");
+    SCOPED(free) char *line = NULL;
+    size_t size = 0;
+    return file && getline(&line, &size, file) > 0 ? cpu_list_parse(line) : NULL;
+}

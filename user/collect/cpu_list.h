@@ -1,0 +1,8 @@
+// CPU numbers, which may have gaps.
+#pragma once
+
+// Reads a list such as "0-3,8,10-11" into a growable array. NULL if it is malformed.
+int *cpu_list_parse(const char *text);
+
+// Every CPU that may ever be online, in the order of a per-CPU map's values. NULL if unknown.
+int *cpu_list_possible(void);
