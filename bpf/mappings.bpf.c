@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "bpf/mappings.h"
 
+#include "bpf/announcements.h"
+
 #define MAX_TREE_HEIGHT 8
 #define NODE_BYTES 256
-#define ANNOUNCE_SLOTS 4096
 #define ANNOUNCE_AGAIN_NS 100000000
 #define CTIME_NSEC_MASK 0x3fffffff // the kernel keeps a flag above it
 
@@ -14,18 +15,6 @@ struct {
     __type(key, __u64);
     __type(value, struct known_file);
 } files SEC(".maps");
-
-struct announcement {
-    __u64 key;
-    __u64 time;
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, ANNOUNCE_SLOTS);
-    __type(key, __u32);
-    __type(value, struct announcement);
-} announcements SEC(".maps");
 
 // A maple node is its parent, its pivots, and then one more slot than it has pivots. Returns what
 // the slot for `address` holds, and narrows finder->found to the slot's range.
@@ -120,13 +109,9 @@ static __always_inline __u64 identify_file(struct finder *finder)
 static __always_inline void announce_once(struct finder *finder)
 {
     __u64 key = finder->found.file_key;
-    __u32 slot = key % ANNOUNCE_SLOTS;
-    struct announcement *last = bpf_map_lookup_elem(&announcements, &slot);
-    __u64 now = bpf_ktime_get_ns();
-    if (!last || (last->key == key && now - last->time < ANNOUNCE_AGAIN_NS))
-        return;
-    if (announce_file(finder))
-        *last = (struct announcement){key, now};
+    struct announcement *last = announcement_due(key, ANNOUNCE_AGAIN_NS);
+    if (last && announce_file(finder))
+        announcement_made(last, key);
 }
 
 static __always_inline void find_rows(struct finder *finder)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Tells user space of a file. The path goes along because the process may be gone by the time
 // that the event is read, and its /proc entries with it.
+#include "bpf/announcements.h"
 #include "bpf/mappings.h"
 
 #define MAX_PATH_STEPS 96
@@ -13,18 +14,6 @@ struct path_walk {
     struct vfsmount *root_mount;
     struct dentry *root;
 };
-
-static __always_inline bool append_name(struct file_event *event, struct dentry *dentry)
-{
-    __u64 used = event->path_bytes;
-    if (used >= PATH_BYTES)
-        return false;
-    long length = bpf_probe_read_kernel_str(&event->path[used], PATH_PART_BYTES,
-                                            BPF_CORE_READ(dentry, d_name.name));
-    if (length > 0)
-        event->path_bytes += length;
-    return length > 0;
-}
 
 static long climb(__u32 index, struct path_walk *walk)
 {
@@ -41,7 +30,8 @@ static long climb(__u32 index, struct path_walk *walk)
         return parent == mount;
     }
     walk->dentry = BPF_CORE_READ(dentry, d_parent);
-    return !append_name(walk->event, dentry) || walk->dentry == dentry;
+    return !append_path_part(&walk->event->path, BPF_CORE_READ(dentry, d_name.name)) ||
+           walk->dentry == dentry;
 }
 
 // On overlayfs the mapped file is a lower layer's, and the path that the process knows is beside
@@ -71,7 +61,7 @@ __noinline int announce_file(struct finder *finder)
     event->end = finder->found.end;
     event->tid = visible_number(BPF_CORE_READ(task, thread_pid));
     event->parent_pid = visible_number(BPF_CORE_READ(task, real_parent, thread_pid));
-    event->path_bytes = 0;
+    event->path.size = 0;
 
     const struct path *path = visible_path((void *)finder->file);
     struct path_walk walk = {
@@ -82,7 +72,7 @@ __noinline int announce_file(struct finder *finder)
         .root = BPF_CORE_READ(task, fs, root.dentry),
     };
     bpf_loop(MAX_PATH_STEPS, climb, &walk, 0);
-    __u64 size = __builtin_offsetof(struct file_event, path) + (__u64)event->path_bytes;
+    __u64 size = __builtin_offsetof(struct file_event, path.bytes) + event->path.size;
     barrier_var(size);
     return size <= sizeof *event && send_event(event, size, true);
 }

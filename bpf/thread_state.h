@@ -77,7 +77,7 @@ static __always_inline __u64 switch_count(const struct task_struct *task)
 
 static __always_inline bool is_on_cpu(const struct task_struct *task)
 {
-    return BPF_CORE_READ_BITFIELD(task, on_cpu);
+    return BPF_CORE_READ_BITFIELD(task, on_cpu); // NOLINT(*.Assign): it has one of four sizes
 }
 
 // The kernel adds a stay in a run queue to its total only when the stay ends.

@@ -3,6 +3,7 @@
 //
 // Creating task storage allocates, which is not safe under a run queue's lock. Only these
 // programs do it.
+#include "bpf/cgroups.h"
 #include "bpf/sums.h"
 #include "bpf/targets.h"
 #include "bpf/thinning.h"
@@ -99,6 +100,7 @@ __noinline static void describe(struct thread_event *event, const struct thread_
         event->wall_ns = elapsed(state->adopted_at, state->exited_at) +
                          elapsed(state->accounted_at_exit, accounted_ns(event));
     }
+    event->cgroup_id = cgroup_of(task);
     event->asleep = task->__state != 0;
     event->dropped_cpu_ns = state->dropped_cpu_ns;
     event->dropped_wait_ns = state->dropped_wait_ns;

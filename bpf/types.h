@@ -171,6 +171,7 @@ enum event_kind {
     EVENT_STACK,
     EVENT_FILE,
     EVENT_COPY,
+    EVENT_CGROUP,
     EVENT_TARGETS_CHANGED,
 };
 
@@ -198,6 +199,7 @@ struct thread_event {
     __u64 wall_ns;
     __u64 blocked_ns;
     struct counters counters;
+    __u64 cgroup_id;
     __u64 dropped_cpu_ns; // time whose stack could not be stored
     __u64 dropped_wait_ns;
     char name[NAME_BYTES];
@@ -221,10 +223,24 @@ struct stack_event {
     struct frames frames;
 };
 
+struct path_parts {
+    __u64 size;
+    char bytes[PATH_BYTES + PATH_PART_BYTES]; // the last part first, each ending in NUL
+};
+
+#define CGROUP_REPEAT_NS 30000000000ULL
+
+struct cgroup_event {
+    __u32 kind;
+    __u32 unused;
+    __u64 id;
+    struct path_parts path;
+};
+
 // A file that user space should open. Cut off after the path.
 struct file_event {
     __u32 kind;
-    __u32 path_bytes;
+    __u32 unused;
     __u64 key;
     __u64 start; // of a mapping of it
     __u64 end;
@@ -232,7 +248,7 @@ struct file_event {
     __u64 mtime_ns;
     __u32 tid;
     __u32 parent_pid;
-    char path[PATH_BYTES + PATH_PART_BYTES]; // its parts, last first, each ending in NUL
+    struct path_parts path;
 };
 
 // What user space needs to finish a walk that lacked a file's unwind table.
@@ -254,5 +270,5 @@ struct copy_event {
 
 _Static_assert(sizeof(struct config) == 32, "struct config has padding");
 _Static_assert(sizeof(struct sum_key) == 24, "padding in a key would split its sum");
-_Static_assert(sizeof(struct thread_event) == 184, "struct thread_event has padding");
+_Static_assert(sizeof(struct thread_event) == 192, "struct thread_event has padding");
 _Static_assert(sizeof(struct mapping) == 56, "struct mapping has padding");

@@ -127,7 +127,7 @@ __noinline static void find_cause(struct wait_cause *cause, struct task_struct *
     *cause = (struct wait_cause){.syscall = FOREIGN_SYSCALL, .flags = flags};
     if (flags & WAIT_FLAG_PREEMPTED)
         return;
-    if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+    if (BPF_CORE_READ_BITFIELD(task, in_iowait)) // NOLINT(*.Assign): it has one of four sizes
         cause->flags |= WAIT_FLAG_IO;
     const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
     if (!has_user_stack(task) || arch_is_32_bit(regs))

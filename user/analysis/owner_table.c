@@ -1,5 +1,6 @@
 #include "analysis/owner_table.h"
 
+#include "analysis/containers.h"
 #include "base/array.h"
 #include "base/interner.h"
 
@@ -18,7 +19,8 @@ static struct owner *owners_of(const struct timing *timing, enum grouping by)
         const struct thread *thread = profile_thread(timing->profile, sample->thread);
         struct owner owner = {thread, by == BY_THREAD ? thread->name : sample->process};
         uint32_t key[] = {by == BY_THREAD ? sample->thread : thread->pid, owner.name};
-        uint32_t id = interner_add(&keys, key, sizeof key);
+        uint32_t id = by == BY_CGROUP ? interner_add(&keys, &thread->cgroup, sizeof thread->cgroup)
+                                      : interner_add(&keys, key, sizeof key);
         if (id >= arrlenu(owners))
             arrput(owners, owner);
         cost_add(&owners[id].cost, sample);
@@ -27,24 +29,37 @@ static struct owner *owners_of(const struct timing *timing, enum grouping by)
     return owners;
 }
 
-struct section *owner_table_add(const struct timing *timing, const char *key, enum grouping by)
+static void add_owner_columns(struct section *section, enum grouping by)
 {
-    struct section *section = report_add_section(timing->report, key, NULL);
-    timing_add_columns(timing, section, SCOPE_FLAT);
-    section_add_column(section, (struct column){"pid", "PID", COLUMN_ID});
+    if (by != BY_CGROUP)
+        section_add_column(section, (struct column){"pid", "PID", COLUMN_ID});
     if (by == BY_THREAD)
         section_add_column(section, (struct column){"tid", "TID", COLUMN_ID});
-    section_add_column(
-        section, (struct column){"name", by == BY_THREAD ? "THREAD" : "PROCESS", COLUMN_TEXT});
+    if (by != BY_CGROUP)
+        section_add_column(
+            section, (struct column){"name", by == BY_THREAD ? "THREAD" : "PROCESS", COLUMN_TEXT});
+    section_add_column(section, (struct column){"container_id", NULL, COLUMN_TEXT});
+    section_add_column(section,
+                       (struct column){"cgroup", by == BY_CGROUP ? "CGROUP" : NULL, COLUMN_TEXT});
+}
 
+struct section *owner_table_add(const struct timing *timing, const char *key, enum grouping by)
+{
+    const struct profile *profile = timing->profile;
+    struct section *section = report_add_section(timing->report, key, NULL);
+    timing_add_columns(timing, section, SCOPE_FLAT);
+    add_owner_columns(section, by);
     SCOPED(arrfree) struct owner *owners = owners_of(timing, by);
     array_foreach (owner, owners) {
         struct cell cells[MAX_TIMING_CELLS];
         struct cell *next = timing_fill_cells(timing, cells, owner->cost);
-        *next++ = number_cell(owner->thread->pid);
+        if (by != BY_CGROUP)
+            *next++ = number_cell(owner->thread->pid);
         if (by == BY_THREAD)
             *next++ = number_cell(owner->thread->tid);
-        *next = text_cell(profile_string(timing->profile, owner->name));
+        if (by != BY_CGROUP)
+            *next++ = text_cell(profile_string(profile, owner->name));
+        fill_cgroup_cells(timing->report, next, profile_string(profile, owner->thread->cgroup));
         section_add_row(section, cells);
     }
     return section;

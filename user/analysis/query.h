@@ -10,6 +10,7 @@ enum grouping {
     BY_LINE,
     BY_THREAD,
     BY_PROCESS,
+    BY_CGROUP,
     BY_STACK,
     GROUPING_COUNT,
 };

@@ -1,5 +1,6 @@
 #include "analysis/thread_table.h"
 
+#include "analysis/containers.h"
 #include "base/array.h"
 #include "profile/tables.h"
 
@@ -41,6 +42,8 @@ static void add_columns(struct section *section, unsigned details)
     section_add_column(section, (struct column){"tid", "TID", COLUMN_ID});
     section_add_column(section, (struct column){"name", "THREAD", COLUMN_TEXT});
     section_add_column(section, (struct column){"process", "PROCESS", COLUMN_TEXT});
+    section_add_column(section, (struct column){"container_id", NULL, COLUMN_TEXT});
+    section_add_column(section, (struct column){"cgroup", NULL, COLUMN_TEXT});
     for (unsigned i = 0; i < THREAD_COLUMNS; i++) {
         const struct value_column *value = &threads_schema.values[i];
         bool remainder = i == THREAD_BLOCKED_NS && (details & THREADS_BLOCKED_IS_REMAINDER);
@@ -84,12 +87,13 @@ struct section *thread_table_add(struct report *report, const struct profile *pr
     for (size_t row = 0; row < table_rows(threads); row++) {
         const uint64_t *keys = table_keys(threads, row);
         const struct thread *thread = profile_thread(profile, (thread_id)keys[0]);
-        struct cell cells[4 + THREAD_COLUMNS + STACK_CELLS];
+        struct cell cells[6 + THREAD_COLUMNS + STACK_CELLS];
         struct cell *next = cells;
         *next++ = number_cell(thread->pid);
         *next++ = number_cell(thread->tid);
         *next++ = text_cell(profile_string(profile, thread->name));
         *next++ = text_cell(profile_string(profile, thread->process));
+        next = fill_cgroup_cells(report, next, profile_string(profile, thread->cgroup));
         for (unsigned i = 0; i < THREAD_COLUMNS; i++)
             *next++ = number_cell(table_values(threads, row)[i]);
         fill_stack_cells(next, table_find(stack_use, keys));

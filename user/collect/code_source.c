@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/rooted_path.h"
+#include "collect/path_parts.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -10,19 +11,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-
-char *path_from_parts(const char *parts, size_t size)
-{
-    char *path = xcalloc(size + 2, 1);
-    for (size_t used = 0; used < size;) {
-        size_t length = strnlen(parts + used, size - used - 1);
-        char *place = path + size - used - length - 1;
-        place[0] = '/';
-        memcpy(place + 1, parts + used, length);
-        used += length + 1;
-    }
-    return path;
-}
 
 static bool is_version(int fd, const struct code_source *source)
 {
@@ -64,7 +52,7 @@ static bool is_our_root(int root_fd)
 
 struct code_source code_source_of_file(const struct file_event *event)
 {
-    struct code_source source = {.path = path_from_parts(event->path, event->path_bytes),
+    struct code_source source = {.path = path_from_parts(&event->path),
                                  .fd = -1,
                                  .root_fd = -1,
                                  .size = event->size,

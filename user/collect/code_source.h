@@ -24,6 +24,3 @@ void code_source_release(struct code_source *source);
 
 // False once the file has been written over in place, when its names would be another program's.
 bool code_source_is_intact(const struct code_source *source);
-
-// Turns a file_event's parts, last first, into a path that the caller frees.
-char *path_from_parts(const char *parts, size_t size);

@@ -31,6 +31,9 @@ static int take_event(void *context, void *event, __attribute__((unused)) size_t
     case EVENT_THREAD:
         ledger_record(outlets->ledger, event);
         break;
+    case EVENT_CGROUP:
+        ledger_record_cgroup(outlets->ledger, event);
+        break;
     case EVENT_STACK:
         store_stack(outlets->files, outlets->stacks, stack->hash, &stack->owner, &stack->frames);
         break;

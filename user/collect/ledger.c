@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/hash.h"
 #include "base/worker.h"
+#include "collect/cgroup_paths.h"
 #include "profile/tables.h"
 
 // Drains for which an ended thread is kept: a stack that waits for a large file's table is late.
@@ -20,6 +21,7 @@ struct ledger {
     pthread_mutex_t lock;
     bool switches_measured;
     struct account *accounts;
+    struct cgroup_paths cgroups;
     uint64_t drains;
 };
 
@@ -34,6 +36,7 @@ struct ledger *ledger_new(bool switches_measured)
 void ledger_free(struct ledger *ledger)
 {
     HASH_RELEASE_ALL(ledger->accounts, free);
+    cgroup_paths_clear(&ledger->cgroups);
     free(ledger);
 }
 
@@ -66,11 +69,20 @@ void ledger_record(struct ledger *ledger, const struct thread_event *event)
     account->last_seen = ledger->drains;
     if (!is_later(event, &account->latest))
         return;
-    // By the time that a thread is freed, its process may have been.
-    char process[NAME_BYTES];
-    memcpy(process, (event->phase == THREAD_FREED ? &account->latest : event)->process, NAME_BYTES);
+    struct thread_event before = account->latest;
     account->latest = *event;
-    memcpy(account->latest.process, process, NAME_BYTES);
+    // By the time that a thread is freed, its process and its cgroup may have been. And one that
+    // has left the target cgroup spent all of the reported time inside it.
+    if (event->phase == THREAD_FREED || event->phase == THREAD_LEFT) {
+        memcpy(account->latest.process, before.process, NAME_BYTES);
+        account->latest.cgroup_id = before.cgroup_id;
+    }
+}
+
+void ledger_record_cgroup(struct ledger *ledger, const struct cgroup_event *event)
+{
+    HOLD(&ledger->lock);
+    cgroup_paths_add(&ledger->cgroups, event);
 }
 
 static string_id add_name(struct profile *profile, const char name[NAME_BYTES])
@@ -79,13 +91,16 @@ static string_id add_name(struct profile *profile, const char name[NAME_BYTES])
     return profile_add_string(profile, memcpy(text, name, NAME_BYTES));
 }
 
-static thread_id add_thread(struct profile *profile, const struct thread_event *event)
+static thread_id add_thread(struct ledger *ledger, struct profile *profile,
+                            const struct thread_event *event)
 {
     struct thread thread = {.start_ns = event->identity.start_ns,
                             .pid = event->identity.pid,
                             .tid = event->identity.tid};
     thread.name = add_name(profile, event->name);
     thread.process = add_name(profile, event->process);
+    thread.cgroup =
+        profile_add_string(profile, cgroup_paths_find(&ledger->cgroups, event->cgroup_id));
     return profile_add_thread(profile, &thread);
 }
 
@@ -94,7 +109,7 @@ bool ledger_thread(struct ledger *ledger, uint32_t serial, struct profile *profi
     HOLD(&ledger->lock);
     const struct account *account = account_of(ledger, serial);
     if (account)
-        *id = add_thread(profile, &account->latest);
+        *id = add_thread(ledger, profile, &account->latest);
     return account != NULL;
 }
 
@@ -154,8 +169,8 @@ static void settle_remainder(const struct ledger *ledger, struct account *accoun
     settled->asleep = account->latest.asleep;
 }
 
-static void settle_account(const struct ledger *ledger, struct account *account,
-                           struct profile *profile, struct stackless_time **stackless)
+static void settle_account(struct ledger *ledger, struct account *account, struct profile *profile,
+                           struct stackless_time **stackless)
 {
     struct thread_event *settled = &account->settled;
     const struct thread_event *latest = &account->latest;
@@ -168,7 +183,7 @@ static void settle_account(const struct ledger *ledger, struct account *account,
     values[THREAD_EXITED] = latest->phase == THREAD_EXITING || latest->phase == THREAD_FREED;
     settle_counters(&settled->counters, &latest->counters, values);
     settle_remainder(ledger, account, values);
-    uint64_t thread = add_thread(profile, latest);
+    uint64_t thread = add_thread(ledger, profile, latest);
     table_add(profile_add_table(profile, &threads_schema), &thread, values);
 
     struct stackless_time lost = {(thread_id)thread,
@@ -193,5 +208,6 @@ void ledger_settle(struct ledger *ledger, struct profile *profile,
             free(account);
         }
     }
+    cgroup_paths_age(&ledger->cgroups);
     ledger->drains++;
 }

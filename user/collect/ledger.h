@@ -12,6 +12,7 @@ void ledger_free(struct ledger *ledger);
 
 // These may be called from any thread.
 void ledger_record(struct ledger *ledger, const struct thread_event *event);
+void ledger_record_cgroup(struct ledger *ledger, const struct cgroup_event *event);
 // Adds a thread to a profile. Returns false if no record of it came.
 bool ledger_thread(struct ledger *ledger, uint32_t serial, struct profile *profile, thread_id *id);
 

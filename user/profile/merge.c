@@ -68,6 +68,7 @@ static thread_id copy_thread(const struct merge *merge, thread_id id)
         struct thread thread = *profile_thread(merge->from, id);
         thread.name = copy_string(merge, thread.name);
         thread.process = copy_string(merge, thread.process);
+        thread.cgroup = copy_string(merge, thread.cgroup);
         merge->threads[id] = profile_add_thread(merge->into, &thread);
     }
     return merge->threads[id];

@@ -48,6 +48,7 @@ struct thread {
     // The latest of these is kept.
     string_id name;
     string_id process;
+    string_id cgroup; // its path in the host's cgroup v2 hierarchy, or ""
 };
 
 // The time that a profile covers.
