@@ -31,7 +31,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4 << 20);
+    __uint(max_entries, 1 << 20); // user space sets the size
 } events SEC(".maps") __weak;
 
 static __always_inline __u64 least(__u64 a, __u64 b)

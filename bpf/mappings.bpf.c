@@ -163,7 +163,8 @@ __noinline int find_mapping(struct finder *finder, __u64 address)
         }
     }
     // The second try is for a tree that changed under the first.
-    if (copy_vma(finder, address) || copy_vma(finder, address))
+    bool copied = copy_vma(finder, address);
+    if (copied || copy_vma(finder, address))
         classify_vma(finder);
     else if (finder->found.start > address || finder->found.end <= address)
         finder->found = (struct mapping){.start = address, .end = address + 1};

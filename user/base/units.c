@@ -2,11 +2,14 @@
 
 #include "base/memory.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define DIGITS "0123456789"
 
@@ -112,4 +115,24 @@ bool number_parse(const char *text, uint64_t least, uint64_t most, uint64_t *num
     errno = 0;
     *number = strtoull(text, NULL, 10);
     return errno == 0 && *number >= least && *number <= most;
+}
+
+bool size_parse(const char *text, uint64_t *bytes)
+{
+    static const char prefixes[] = "KMGT";
+    size_t digits = strspn(text, DIGITS ".");
+    char *end = NULL;
+    double value = strtod(text, &end);
+    if (!digits || end != text + digits)
+        return false;
+    const char *prefix = *end ? strchr(prefixes, toupper((unsigned char)*end)) : NULL;
+    if (prefix) {
+        value *= (double)(UINT64_C(1) << 10 * (prefix - prefixes + 1));
+        end++;
+    }
+    if (value >= (double)INT64_MAX ||
+        (*end && strcasecmp(end, "B") != 0 && (!prefix || strcasecmp(end, "iB") != 0)))
+        return false;
+    *bytes = (uint64_t)value;
+    return true;
 }

@@ -20,5 +20,7 @@ struct quantity share_text(uint64_t part, uint64_t whole);
 
 // Reads "10" (seconds), "1.5s", "200ms", "50us", "15m", "2h" or "7d".
 bool duration_parse(const char *text, uint64_t *ns);
+// Reads "4096", "64K", "1.5MiB" or "2g". The units are powers of 1024, with or without "B" or "iB".
+bool size_parse(const char *text, uint64_t *bytes);
 // Reads decimal digits and nothing else.
 bool number_parse(const char *text, uint64_t least, uint64_t most, uint64_t *number);

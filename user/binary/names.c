@@ -26,6 +26,7 @@ struct names {
     struct symbol_table *symbols;
     struct gopclntab *go;
     struct source_index *source;
+    bool has_symtab;
 
     // Read when an address needs them.
     struct plt *plt;
@@ -101,6 +102,8 @@ static void read_tables(struct names *names)
         debug = debug_file_unpack(file, &names->warning);
 
     names->symbols = symbol_table_read(file, debug ? debug->elf : NULL, &names->warning);
+    names->has_symtab =
+        elf_file_section(file, ".symtab") || (debug && elf_file_section(debug->elf, ".symtab"));
     names->go = gopclntab_read(file);
     if (debug && elf_file_section(debug->elf, ".debug_info"))
         read_source(names, debug->elf, debug->path);
@@ -215,6 +218,34 @@ unsigned names_lookup(struct names *names, uint64_t offset,
     else
         frames[0].function = name_of_function(names, address, count ? positions[0].symbol : NULL);
     return count ? count : 1;
+}
+
+static void locate_code(const struct elf_file *file, struct names_sources *sources)
+{
+    const Elf64_Shdr *text = elf_file_section(file, ".text");
+    if (text) {
+        sources->code_start = text->sh_offset;
+        sources->code_end = text->sh_offset + text->sh_size;
+    }
+    array_foreach (segment, file->segments) {
+        if (!sources->code_end && segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
+            sources->code_start = segment->p_offset;
+            sources->code_end = segment->p_offset + segment->p_filesz;
+        }
+    }
+}
+
+struct names_sources names_sources(struct names *names)
+{
+    if (!names->symbols)
+        read_tables(names);
+    struct names_sources sources = {.lines = names->source || names->go};
+    if (names->has_symtab || names->go)
+        sources.symbols = SYMBOLS_ALL;
+    else if (elf_file_segment(names->file, PT_DYNAMIC))
+        sources.symbols = SYMBOLS_EXPORTED;
+    locate_code(names->file, &sources);
+    return sources;
 }
 
 size_t names_memory_bytes(const struct names *names)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -34,6 +35,22 @@ const char *names_build_id(const struct names *names);
 // returns how many that is: at least 1. The strings are valid until the next call.
 unsigned names_lookup(struct names *names, uint64_t offset,
                       struct source_frame frames[MAX_INLINE_DEPTH]);
+
+enum symbol_extent {
+    SYMBOLS_NONE,
+    SYMBOLS_EXPORTED,
+    SYMBOLS_ALL
+};
+
+// What the file, and any debug file, has to name its code with.
+struct names_sources {
+    enum symbol_extent symbols;
+    bool lines;
+    uint64_t code_start; // the file offsets of .text, or else of the first code segment
+    uint64_t code_end;
+};
+
+struct names_sources names_sources(struct names *names);
 
 // Roughly how much memory it holds, for deciding what to evict.
 size_t names_memory_bytes(const struct names *names);

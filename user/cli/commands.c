@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include "cli/doctor.h"
 #include "cli/one_shot.h"
 #include "collect/session.h"
 
@@ -50,6 +51,14 @@ const struct command commands[] = {
         .collect = COLLECT_SWITCHES | COLLECT_STACK_USE,
         .view = &threads_view,
         .run = one_shot_run,
+    },
+    {
+        .name = "doctor",
+        .summary = "What works on this host, and how to get the rest.",
+        .examples = "  bpfprof doctor\n"
+                    "  bpfprof doctor -p 1234",
+        .options = OPTIONS_EXAMINED | OPTIONS_OUTPUT,
+        .run = doctor_run,
     },
     {0},
 };

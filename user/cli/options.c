@@ -9,6 +9,9 @@
 #include <limits.h>
 
 #define DEFAULT_FREQUENCY 99
+#define MOST_MAP_ENTRIES (1 << 24)
+#define LEAST_RING_BYTES (64 << 10)
+#define MOST_RING_BYTES (1 << 30)
 #define DRAIN_INTERVAL_NS NS_PER_S
 
 enum long_option {
@@ -21,6 +24,8 @@ enum long_option {
     OPTION_TREE,
     OPTION_NO_IDLE_SPLIT,
     OPTION_VERBOSE,
+    OPTION_MAP_SIZE,
+    OPTION_RING_SIZE,
 };
 
 static const struct known_option {
@@ -42,6 +47,15 @@ static const struct known_option {
     {OPTIONS_FREQUENCY, {"frequency", 'F', "HZ", 0, "CPU samples a second (default: 99)"}},
     {OPTIONS_TARGETS,
      {"verbose", OPTION_VERBOSE, NULL, 0, "Print libbpf's and the verifier's messages"}},
+    {OPTIONS_TARGETS,
+     {"map-size", OPTION_MAP_SIZE, "ENTRIES", 0,
+      "Distinct thread and stack pairs in one drain (default: to suit the host)"}},
+    {OPTIONS_TARGETS,
+     {"ring-size", OPTION_RING_SIZE, "SIZE", 0,
+      "The buffer for new stacks, such as 16M (default: to suit the host)"}},
+    {OPTIONS_EXAMINED,
+     {"pid", 'p', "PID[,PID...]", 0,
+      "Also list these processes' files, with their symbols and unwind data"}},
     {OPTIONS_OUTPUT, {.doc = "What to write:"}},
     {OPTIONS_OUTPUT,
      {"format", 'f', "FORMAT", 0, "text, json or folded (default: by FILE's extension, or text)"}},
@@ -105,6 +119,26 @@ static int set_limit(size_t *limit, const char *text, struct error *error)
         return error_set(error, EINVAL, "--limit needs a number of rows above zero, not '%.64s'",
                          text);
     *limit = number;
+    return 0;
+}
+
+static int set_map_size(uint32_t *entries, const char *text, struct error *error)
+{
+    uint64_t number = 0;
+    if (!number_parse(text, 1, MOST_MAP_ENTRIES, &number))
+        return error_set(error, EINVAL, "--map-size needs a number from 1 to %d, not '%.64s'",
+                         MOST_MAP_ENTRIES, text);
+    *entries = (uint32_t)number;
+    return 0;
+}
+
+static int set_ring_size(uint32_t *bytes, const char *text, struct error *error)
+{
+    uint64_t size = 0;
+    if (!size_parse(text, &size) || size < LEAST_RING_BYTES || size > MOST_RING_BYTES)
+        return error_set(error, EINVAL, "--ring-size needs a size from 64K to 1G, not '%.64s'",
+                         text);
+    *bytes = (uint32_t)size;
     return 0;
 }
 
@@ -174,6 +208,10 @@ static int apply(struct options *options, int key, const char *text, struct erro
         return set_frequency(&session->frequency, text, error);
     case OPTION_VERBOSE:
         return set_flag(&session->verbose);
+    case OPTION_MAP_SIZE:
+        return set_map_size(&session->map_size, text, error);
+    case OPTION_RING_SIZE:
+        return set_ring_size(&session->ring_bytes, text, error);
     case 'f':
         return set_format(&options->format, text, error);
     case 'o':
@@ -216,7 +254,8 @@ static int run_argp(const struct command *command, int argc, char **argv, struct
     SCOPED(free) char **words = xcalloc((size_t)argc + 1, sizeof *words);
     memcpy(words, argv, (size_t)argc * sizeof *words);
     words[0] = name;
-    const struct argp argp = {offered, on_option, "[-- COMMAND...]", doc};
+    const struct argp argp = {offered, on_option,
+                              command->options & OPTIONS_TARGETS ? "[-- COMMAND...]" : NULL, doc};
     argp_err_exit_status = EXIT_USAGE;
     return -argp_parse(&argp, argc, words, ARGP_IN_ORDER, NULL, parse);
 }
@@ -260,6 +299,17 @@ static int check_output(const struct command *command, const struct options *opt
     return view_check(command->view, query, error);
 }
 
+static int check_examination(const struct command *command, const struct options *options,
+                             struct error *error)
+{
+    if (options->session.targets.command)
+        return error_set(error, EINVAL, "`%s` launches nothing: give -p PID", command->name);
+    if (options->format != &text_format && options->format != &json_format)
+        return error_set(error, EINVAL, "`%s` writes text or json, not %s", command->name,
+                         options->format->name);
+    return 0;
+}
+
 static void settle_defaults(struct options *options)
 {
     struct targets *targets = &options->session.targets;
@@ -289,6 +339,8 @@ int options_parse(const struct command *command, int argc, char **argv, struct o
     if (run_argp(command, own, argv, &(struct parse){options, error}) < 0)
         return -EINVAL;
     settle_defaults(options);
+    if (command->options & OPTIONS_EXAMINED)
+        return check_examination(command, options, error);
     int status = check_targets(&options->session.targets, error);
     return status < 0 ? status : check_output(command, options, error);
 }

@@ -201,7 +201,7 @@ static bool should_withdraw(const struct code_files *files, const struct code_fi
 static void withdraw(struct code_files *files, struct code_file *file)
 {
     bpf_map_delete_elem(files->files_fd, &file->key);
-    HASH_DELETE(by_key, files->current, file);
+    HASH_DELETE(by_key, files->current, file); // NOLINT(*NullDereference): `file` is in it
     file->state = FILE_WITHDRAWN;
     file->state_since = files->drains;
 }

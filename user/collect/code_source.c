@@ -6,11 +6,15 @@
 #include "collect/path_parts.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+
+#define SPARE_DESCRIPTORS 12
 
 static bool is_version(int fd, const struct code_source *source)
 {
@@ -25,11 +29,20 @@ bool code_source_is_intact(const struct code_source *source)
     return is_version(source->fd, source);
 }
 
+// Descriptors are handed out lowest first. The last few are left for drains and debug files.
+static bool is_near_limit(int fd)
+{
+    struct rlimit limit;
+    return fd == -EMFILE || (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+                             (rlim_t)fd + SPARE_DESCRIPTORS >= limit.rlim_cur);
+}
+
 // Keeps `fd` if it is the file that was mapped, and not one that has since taken its place.
 static bool offer(struct code_source *source, int fd)
 {
     SCOPED(close) int candidate = fd;
-    if (is_version(candidate, source))
+    source->over_limit |= is_near_limit(candidate);
+    if (!source->over_limit && is_version(candidate, source))
         source->fd = take_fd(&candidate);
     return source->fd >= 0;
 }
@@ -77,9 +90,10 @@ struct code_source code_source_of_file(const struct file_event *event)
 
 struct code_source code_source_of_jit(const struct stack_owner *owner)
 {
+    SCOPED(close) int root_fd = open_root(owner->tid);
     return (struct code_source){.path = xstrdup("[jit]"),
                                 .fd = -1,
-                                .root_fd = open_root(owner->tid),
+                                .root_fd = is_near_limit(root_fd) ? -1 : take_fd(&root_fd),
                                 .jit_pid = owner->own_pid};
 }
 

@@ -14,6 +14,7 @@ struct code_source {
     uint32_t jit_pid; // as the process knows itself
     uint64_t size;    // with the next: the version of the file that was mapped
     uint64_t mtime_ns;
+    bool over_limit; // it was not opened because too many files are
 };
 
 // `event` may be cut off after its path.

@@ -8,9 +8,6 @@
 
 #include <bpf/bpf.h>
 
-// How long the last drain waits for tables that stacks are queued behind.
-#define LAST_WAIT_NS (3 * NS_PER_S)
-
 #define AS_TEXT(name, text) [name] = (text),
 static const char *const ending_texts[] = {STACK_ENDINGS(AS_TEXT)};
 static const char *const drop_texts[] = {DROP_REASONS(AS_TEXT)};
@@ -67,7 +64,7 @@ static void take_late_sums(struct drain *drain)
 {
     struct machinery *machinery = drain->machinery;
     if (drain->last &&
-        !indexer_catch_up(machinery->indexer, clock_ns(CLOCK_MONOTONIC) + LAST_WAIT_NS))
+        !indexer_catch_up(machinery->indexer, clock_ns(CLOCK_MONOTONIC) + LAST_TABLES_WAIT_NS))
         indexer_give_up(machinery->indexer);
     size_t first = arrlenu(drain->sums);
     indexer_take_sums(machinery->indexer, &drain->sums);

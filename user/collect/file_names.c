@@ -32,7 +32,8 @@ static void open_elf(struct file_names *names)
     const struct code_source *source = names->source;
     struct error error;
     if (source->fd < 0)
-        names->problem = xstrdup("it could not be opened");
+        names->problem = xstrdup(source->over_limit ? "too many files are open (raise ulimit -n)"
+                                                    : "it could not be opened");
     else if (names_open(source->fd, &(struct file_origin){source->path, source->root_fd},
                         &names->elf, &error) < 0)
         names->problem = xstrdup(error.text);

@@ -3,42 +3,16 @@
 #include "base/memory.h"
 
 #include <bpf/btf.h>
-#include <errno.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-
-static bool has_capability(unsigned capability)
+bool host_has_capability(unsigned capability)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {0};
     return syscall(SYS_capget, &header, data) == 0 &&
            (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
-}
-
-// Targets' files are opened through /proc, by the numbers of our own PID namespace.
-static bool proc_is_ours(void)
-{
-    char self[32] = {0};
-    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
-}
-
-int host_check(struct error *error)
-{
-    if (!has_capability(CAP_SYS_ADMIN) && !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
-        return error_set(error, EPERM,
-                         "profiling needs root, or CAP_BPF and CAP_PERFMON: run it with sudo");
-    if (access(KERNEL_BTF, R_OK) < 0)
-        return error_set(error, ENOENT,
-                         "%s is missing: the kernel needs CONFIG_DEBUG_INFO_BTF, and /sys mounted",
-                         KERNEL_BTF);
-    if (!proc_is_ours())
-        return error_set(error, ENOENT,
-                         "/proc does not show this PID namespace: mount one that does, "
-                         "as unshare --mount-proc would");
-    return 0;
 }
 
 bool host_has_tracepoint(const char *name)

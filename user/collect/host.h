@@ -1,13 +1,11 @@
-// What this machine allows.
+// Facts about this machine.
 #pragma once
-
-#include "base/error.h"
 
 #include <stdbool.h>
 
-// Fails, naming the one thing that is missing, if bpfprof cannot profile here.
-int host_check(struct error *error);
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
+bool host_has_capability(unsigned capability);
 bool host_has_tracepoint(const char *name);
 
 // How many threads exist, in all namespaces; 0 if unknown.

@@ -2,9 +2,14 @@
 // Work is done in order of arrival, so a copy of a stack comes after the files that it needs.
 #pragma once
 
+#include "base/clock.h"
 #include "collect/code_files.h"
 #include "collect/stack_store.h"
 #include "collect/sums.h"
+
+// How long the end of a run waits for tables that stacks need. Only an overloaded host or a slow
+// file system takes more than a moment.
+#define LAST_TABLES_WAIT_NS (15 * NS_PER_S)
 
 struct indexer;
 

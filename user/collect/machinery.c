@@ -1,16 +1,21 @@
 #include "collect/machinery.h"
 
 #include "base/clock.h"
+#include "collect/diagnosis.h"
 #include "collect/host.h"
 #include "collect/targets.h"
 
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 #define KNOWN_STACKS_BYTES (KNOWN_STACK_SLOTS * sizeof(uint64_t))
 #define STACK_STORE_BYTES (16UL << 20)
 #define UNWIND_MEMORY_BYTES (256UL << 20)
+#define RING_BYTES_PER_CPU (256UL << 10)
+#define LEAST_RING_BYTES (4UL << 20)
+#define MOST_RING_BYTES (64UL << 20)
 #define LEAST_SUMS 16384
 #define MOST_SUMS (1 << 19)
 #define WAIT_SUMS_PER_CPU_SECOND 2000 // bpf/thinning.h's rate and bursts, and their rivals
@@ -37,7 +42,7 @@ int machinery_open(struct machinery *machinery, const struct session_options *op
     machinery->targets_changed_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (machinery->targets_changed_fd < 0)
         return error_from_errno(error, "cannot create an eventfd");
-    int result = host_check(error);
+    int result = check_before_loading(error);
     if (result == 0)
         result = loader_open(&machinery->loader, options->verbose, error);
     if (result == 0)
@@ -48,6 +53,8 @@ int machinery_open(struct machinery *machinery, const struct session_options *op
 // Room for every stack of an interval to differ, and for every thread to be asleep.
 static uint32_t sums_capacity(const struct machinery *machinery)
 {
+    if (machinery->options->map_size)
+        return machinery->options->map_size;
     uint64_t per_cpu_second = 0;
     uint64_t capacity = LEAST_SUMS;
     if (machinery->collect & COLLECT_CPU)
@@ -90,8 +97,18 @@ static int start_threads(struct machinery *machinery, struct error *error)
                         &machinery->intake, error);
 }
 
+// libbpf rounds it up to a power of two.
+static uint32_t ring_bytes(const struct session_options *options)
+{
+    uint64_t bytes = RING_BYTES_PER_CPU * (uint64_t)get_nprocs();
+    return options->ring_bytes ? options->ring_bytes
+                               : (uint32_t)MIN(MAX(bytes, LEAST_RING_BYTES), MOST_RING_BYTES);
+}
+
 int machinery_start(struct machinery *machinery, struct error *error)
 {
+    bpf_map__set_max_entries(machinery->loader.programs->maps.events,
+                             ring_bytes(machinery->options));
     int result = loader_load(&machinery->loader, error);
     if (result == 0)
         result = open_stores(machinery, error);

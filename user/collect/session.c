@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/worker.h"
 #include "collect/collectors.h"
+#include "collect/diagnosis.h"
 #include "collect/drain.h"
 #include "collect/launch.h"
 #include "collect/namer.h"
@@ -143,10 +144,13 @@ static int start(struct session *session, const struct session_options *options,
                  struct error *error)
 {
     int result = machinery_open(&session->machinery, options, error);
-    if (result == 0)
-        result = collectors_open(&session->collectors, &session->machinery, error);
     if (result < 0)
         return result;
+    result = collectors_open(&session->collectors, &session->machinery, error);
+    if (result < 0) {
+        explain_failure(session->machinery.collect, error);
+        return result;
+    }
     session->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (session->stop_fd < 0)
         return error_from_errno(error, "cannot create an eventfd");

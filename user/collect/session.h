@@ -36,6 +36,8 @@ struct session_options {
     unsigned frequency;
     uint64_t interval_ns; // between drains
     uint64_t duration_ns; // 0: until session_stop or the targets' exit
+    uint32_t map_size;    // how many sums an interval can hold; 0 to suit the host
+    uint32_t ring_bytes;  // of the ring buffer; 0 to suit the host
     bool verbose;         // pass libbpf's and the verifier's messages to standard error
 };
 

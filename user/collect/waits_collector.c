@@ -11,6 +11,7 @@
 #include <errno.h>
 
 #define SLEEPERS_WAIT_NS (100 * NS_PER_MS)
+#define LAST_TRIES 3
 #define LAST_SLEEPERS_WAIT_NS (2 * NS_PER_S)
 
 static void prepare_switches(__attribute__((unused)) void *state, struct machinery *machinery)
@@ -82,11 +83,16 @@ static void begin_waits(void *state, __attribute__((unused)) struct machinery *m
     sleepers_take(((struct waits *)state)->sleepers, 0);
 }
 
-static void take_open_waits(void *state, __attribute__((unused)) struct machinery *machinery,
-                            bool last)
+static void take_open_waits(void *state, struct machinery *machinery, bool last)
 {
     uint64_t patience = last ? LAST_SLEEPERS_WAIT_NS : SLEEPERS_WAIT_NS;
-    sleepers_take(((struct waits *)state)->sleepers, clock_ns(CLOCK_MONOTONIC) + patience);
+    uint64_t tables_deadline = clock_ns(CLOCK_MONOTONIC) + LAST_TABLES_WAIT_NS;
+    for (int tries = 0; tries < LAST_TRIES; tries++) {
+        sleepers_take(((struct waits *)state)->sleepers, clock_ns(CLOCK_MONOTONIC) + patience);
+        if (!last || !loader_control(&machinery->loader)->sleepers_put_off ||
+            !indexer_catch_up(machinery->indexer, tables_deadline))
+            break;
+    }
 }
 
 struct kernel_names {

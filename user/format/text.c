@@ -128,7 +128,8 @@ static void write_text(FILE *out, const struct results *results)
         if (arrlenu(section->rows) || section->notes)
             fputc('\n', out);
     }
-    summary_write(out, &results->report->quality, results->width);
+    if (!results->report->is_of_no_run)
+        summary_write(out, &results->report->quality, results->width);
 }
 
 const struct format text_format = {"text", {".txt"}, .digest = true, .write = write_text};

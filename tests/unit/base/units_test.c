@@ -69,9 +69,28 @@ TEST(numbers_parse_within_their_range)
         assert_false(number_parse(bad[i], 1, 10, &number));
 }
 
+TEST(sizes_are_read_as_people_type_them)
+{
+    static const struct {
+        const char *text;
+        uint64_t bytes;
+    } good[] = {
+        {"4096", 4096}, {"10B", 10}, {"64k", 65536}, {"1.5MiB", 1572864}, {"2GB", 1ULL << 31}};
+    static const char *const bad[] = {"",      "M",   "-1", "1e3",      "0x10",
+                                      "1.2.3", "1iB", "1X", "99999999T"};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < sizeof good / sizeof *good; i++) {
+        assert_true(size_parse(good[i].text, &bytes));
+        assert_int_equal(bytes, good[i].bytes);
+    }
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
+        assert_false(size_parse(bad[i], &bytes));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(durations_have_three_digits),
         cmocka_unit_test(sizes_round_up),
         cmocka_unit_test(a_share_is_none_or_all_only_when_it_is),

@@ -1,0 +1,23 @@
+// What can be learned from each file that a process runs code from.
+#pragma once
+
+#include "base/error.h"
+#include "binary/names.h"
+
+#include <sys/types.h>
+
+#define JIT_PATH "[jit]"
+
+struct process_file {
+    char *path;
+    char *problem; // why nothing could be read from it, or NULL
+    char *warning; // about its debug file, or NULL
+    struct names_sources names;
+    uint64_t code_bytes;
+    uint64_t unwindable_bytes;
+};
+
+// Fills a growable array. Anonymous code, if there is any, is one entry with JIT_PATH,
+// whose `names.symbols` says whether a perf map exists.
+int examine_process_files(pid_t pid, struct process_file **files, struct error *error);
+void process_files_free(struct process_file *files);
