@@ -17,7 +17,7 @@ struct profile *test_profile(void)
 
 thread_id test_thread(struct profile *profile, uint32_t tid, const char *name, uint64_t cpu_ns)
 {
-    struct thread thread = {1, 100, tid, profile_add_string(profile, name)};
+    struct thread thread = {1, .pid = 100, tid, profile_add_string(profile, name)};
     thread.process = profile_add_string(profile, "app");
     uint64_t id = profile_add_thread(profile, &thread);
     uint64_t totals[THREAD_COLUMNS] = {[THREAD_WALL_NS] = 1000 * MS,

@@ -42,6 +42,15 @@ uint32_t interner_count(const struct interner *interner)
     return (uint32_t)arrlenu(interner->by_id);
 }
 
+void interner_truncate(struct interner *interner, uint32_t count)
+{
+    while (interner->by_bytes && interner_count(interner) > count) {
+        struct interned *entry = arrpop(interner->by_id);
+        HASH_DELETE(hh, interner->by_bytes, entry);
+        free(entry);
+    }
+}
+
 const void *interner_bytes(const struct interner *interner, uint32_t id)
 {
     return interner->by_id[id]->bytes;

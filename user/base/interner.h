@@ -15,6 +15,8 @@ void interner_clear(struct interner *interner);
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t size);
 bool interner_find(const struct interner *interner, const void *bytes, size_t size, uint32_t *id);
 uint32_t interner_count(const struct interner *interner);
+// Forgets all but the first `count`.
+void interner_truncate(struct interner *interner, uint32_t count);
 
 // The bytes are aligned to 8, end in an extra NUL, and stay where they are until cleared.
 const void *interner_bytes(const struct interner *interner, uint32_t id);

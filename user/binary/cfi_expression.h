@@ -1,7 +1,7 @@
 // The few shapes of DWARF expression that compilers and hand-written assembly put in CFI.
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "bpf/unwind_format.h"
 
 // A rule with its kind and CFA filled in. The kind is RULE_UNSUPPORTED for any other shape.

@@ -1,7 +1,7 @@
 // The records of .eh_frame and .debug_frame: an FDE for each function, and the CIEs they share.
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "binary/elf_file.h"
 
 struct cie {

@@ -1,7 +1,7 @@
 // The function table that Go 1.18 and later keep in every program, even one built with -s -w.
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "binary/elf_file.h"
 
 struct gopclntab;

@@ -69,6 +69,7 @@ static thread_id copy_thread(const struct merge *merge, thread_id id)
         thread.name = copy_string(merge, thread.name);
         thread.process = copy_string(merge, thread.process);
         thread.cgroup = copy_string(merge, thread.cgroup);
+        thread.host = copy_string(merge, thread.host);
         merge->threads[id] = profile_add_thread(merge->into, &thread);
     }
     return merge->threads[id];
@@ -95,15 +96,20 @@ static void copy_table(const struct merge *merge, const struct table *source)
     const struct schema *schema = table_schema(source);
     struct table *table = profile_add_table(merge->into, schema);
     for (size_t row = 0; row < table_rows(source); row++) {
-        const uint64_t *source_keys = table_keys(source, row);
-        if (rewrite->keep_row && !rewrite->keep_row(rewrite->context, schema, source_keys))
+        if (rewrite->keep_row &&
+            !rewrite->keep_row(rewrite->context, schema, table_keys(source, row)))
             continue;
         uint64_t keys[MAX_KEYS];
+        uint64_t values[MAX_VALUES];
+        memcpy(keys, table_keys(source, row), schema->key_count * sizeof *keys);
+        memcpy(values, table_values(source, row), schema->value_count * sizeof *values);
+        if (rewrite->edit_row)
+            rewrite->edit_row(rewrite->context, schema, keys, values);
         for (unsigned i = 0; i < schema->key_count; i++)
-            keys[i] = copy_key(merge, schema->keys[i].kind, source_keys[i]);
-        table_add(table, keys, table_values(source, row));
+            keys[i] = copy_key(merge, schema->keys[i].kind, keys[i]);
+        table_add(table, keys, values);
         if (rewrite->row_copied)
-            rewrite->row_copied(rewrite->context, schema, keys, table_values(source, row));
+            rewrite->row_copied(rewrite->context, schema, keys, values);
     }
 }
 

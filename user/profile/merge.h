@@ -10,6 +10,8 @@ void profile_merge(struct profile *into, const struct profile *later);
 struct rewrite {
     // Whether a row of the source is copied.
     bool (*keep_row)(void *context, const struct schema *schema, const uint64_t *keys);
+    // Changes a row before it is copied, while its keys are still the source's.
+    void (*edit_row)(void *context, const struct schema *schema, uint64_t *keys, uint64_t *values);
     // The stack in `into` that stands for a stack of the source. Called once for each.
     stack_id (*map_stack)(void *context, struct profile *into, stack_id source);
     // Sees each row that is copied, with the keys that it has in `into`.

@@ -128,6 +128,14 @@ struct profile_counts profile_counts(const struct profile *profile)
     };
 }
 
+size_t profile_rows(const struct profile *profile)
+{
+    size_t rows = 0;
+    array_foreach (table, profile->tables)
+        rows += table_rows(*table);
+    return rows;
+}
+
 static struct table *find_table(const struct profile *profile, const struct schema *schema)
 {
     array_foreach (table, profile->tables) {

@@ -41,14 +41,16 @@ struct stack {
 };
 
 struct thread {
-    // A thread is known by these three, since the kernel reuses its numbers.
+    // A thread is known by these four, since the kernel reuses its numbers.
     uint64_t start_ns; // since boot
+    uint64_t system;   // stands for one boot and PID namespace; 0 unless read from a recording
     uint32_t pid;
     uint32_t tid;
     // The latest of these is kept.
     string_id name;
     string_id process;
     string_id cgroup; // its path in the host's cgroup v2 hierarchy, or ""
+    string_id host;   // the name of `system`
 };
 
 // The time that a profile covers.
@@ -85,6 +87,9 @@ struct profile_counts {
 };
 
 struct profile_counts profile_counts(const struct profile *profile);
+
+// In all of its tables.
+size_t profile_rows(const struct profile *profile);
 
 // The table for a schema, created if need be. Its presence says that this was measured.
 struct table *profile_add_table(struct profile *profile, const struct schema *schema);

@@ -110,3 +110,14 @@ const struct schema run_schema = {
             [RUN_SAMPLED_CPU_NS] = ESTIMATE("sampled_cpu_ns", UNIT_NANOSECONDS),
         },
 };
+
+const struct schema *const all_schemas[] = {
+    &cpu_schema,       &waits_schema,   &threads_schema,  &stack_use_schema, &rivals_schema,
+    &throttles_schema, &dropped_schema, &warnings_schema, &run_schema,       NULL,
+};
+
+void profile_warn(struct profile *profile, const char *text)
+{
+    uint64_t label = profile_add_string(profile, text);
+    table_add(profile_add_table(profile, &warnings_schema), &label, &(uint64_t){1});
+}

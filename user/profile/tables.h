@@ -1,7 +1,7 @@
 // The tables that collectors write and views read, with their columns' positions.
 #pragma once
 
-#include "profile/schema.h"
+#include "profile/profile.h"
 
 // Keys of cpu_schema and waits_schema. The process is named as it was at the time, before any
 // later exec. Only waits have a reason: one of profile/wait_reason.h's names.
@@ -95,3 +95,9 @@ enum {
 };
 
 extern const struct schema run_schema;
+
+// The tables that are read back from a recording, which is all of them. Ends in NULL.
+extern const struct schema *const all_schemas[];
+
+// Adds a row to warnings_schema's table.
+void profile_warn(struct profile *profile, const char *text);

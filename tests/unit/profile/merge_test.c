@@ -77,7 +77,7 @@ TEST(a_thread_keeps_its_latest_name_and_a_reused_tid_is_another_thread)
     profile_merge(earlier, later);
     assert_int_equal(profile_counts(earlier).threads, 1);
     assert_string_equal(profile_string(earlier, profile_thread(earlier, thread)->name), "after");
-    assert_int_not_equal(profile_add_thread(earlier, &(struct thread){2, 100, 101}), thread);
+    assert_int_not_equal(profile_add_thread(earlier, &(struct thread){2, .pid = 100, 101}), thread);
 }
 
 static bool keep_execution(__attribute__((unused)) void *context, const struct schema *schema,

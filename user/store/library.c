@@ -1,0 +1,293 @@
+#include "store/library.h"
+
+#include "base/array.h"
+#include "base/interner.h"
+#include "profile/merge.h"
+#include "profile/tables.h"
+#include "store/reader.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <sys/param.h>
+
+struct library {
+    struct reader **readers; // the earliest first
+};
+
+// When each thread was seen in the recordings that have been read.
+struct sightings {
+    struct interner threads;
+    struct time_range *times;
+};
+
+struct load {
+    const struct loading *loading;
+    struct profile *merged;
+    struct sightings earlier;
+    struct sightings current;
+    bool overlaps;
+};
+
+// One interval on its way into the merged profile.
+struct arrival {
+    struct load *load;
+    const struct profile *interval;
+    size_t threads_kept, threads_repeated;
+};
+
+static struct time_range range_of(struct span span)
+{
+    return (struct time_range){span.start_ns, span.start_ns + span.duration_ns};
+}
+
+static bool holds(struct time_range range, struct span span)
+{
+    uint64_t middle = span.start_ns + span.duration_ns / 2;
+    return range.from_ns <= middle && middle < range.to_ns;
+}
+
+static struct time_range hull(struct time_range a, struct time_range b)
+{
+    if (!a.to_ns)
+        return b;
+    return b.to_ns ? (struct time_range){MIN(a.from_ns, b.from_ns), MAX(a.to_ns, b.to_ns)} : a;
+}
+
+static struct time_range selected_in(const struct reader *reader, struct time_range range)
+{
+    struct time_range selected = {0};
+    const struct stored_interval *intervals = reader_intervals(reader);
+    array_foreach (interval, intervals) {
+        if (holds(range, interval->chunk.span))
+            selected = hull(selected, range_of(interval->chunk.span));
+    }
+    return selected;
+}
+
+static uint64_t start_of(const struct reader *reader)
+{
+    const struct stored_interval *intervals = reader_intervals(reader);
+    return intervals ? intervals[0].chunk.span.start_ns : 0;
+}
+
+static int compare_readers(const void *left, const void *right)
+{
+    uint64_t a = start_of(*(struct reader *const *)left);
+    uint64_t b = start_of(*(struct reader *const *)right);
+    return (a > b) - (a < b);
+}
+
+static const char *state_text(const struct reader *reader)
+{
+    static const char *const texts[] = {[RECORDING_FINISHED] = "was finished",
+                                        [RECORDING_IN_PROGRESS] = "is still being recorded",
+                                        [RECORDING_CUT_SHORT] = "is cut short"};
+    return texts[reader_state(reader)];
+}
+
+int library_open(const char *const *paths, size_t count, struct library **library,
+                 struct error *error)
+{
+    SCOPED(library_close) struct library *opened = xcalloc(1, sizeof *opened);
+    size_t intervals = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct reader *reader = NULL;
+        int status = reader_open(paths[i], &reader, error);
+        if (status < 0)
+            return status;
+        arrput(opened->readers, reader);
+        intervals += arrlenu(reader_intervals(reader));
+    }
+    if (!opened->readers)
+        return error_set(error, EINVAL, "no recording was named");
+    if (!intervals)
+        return error_set(error, ENODATA, "%s %s, and holds no whole interval", paths[0],
+                         state_text(opened->readers[0]));
+    qsort(opened->readers, count, sizeof(struct reader *), compare_readers);
+    *library = TAKE(opened);
+    return 0;
+}
+
+void library_close(struct library *library)
+{
+    array_foreach (reader, library->readers)
+        reader_close(*reader);
+    arrfree(library->readers);
+    free(library);
+}
+
+struct time_range library_selected(const struct library *library, struct time_range range)
+{
+    struct time_range selected = {0};
+    array_foreach (reader, library->readers)
+        selected = hull(selected, selected_in(*reader, range));
+    return selected;
+}
+
+struct time_range library_extent(const struct library *library)
+{
+    return library_selected(library, ALL_TIME);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left;
+    const struct span *b = right;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static struct span covered_span(const struct library *library, struct time_range range)
+{
+    SCOPED(arrfree) struct span *spans = NULL;
+    array_foreach (reader, library->readers) {
+        const struct stored_interval *intervals = reader_intervals(*reader);
+        array_foreach (interval, intervals) {
+            if (holds(range, interval->chunk.span))
+                arrput(spans, interval->chunk.span);
+        }
+    }
+    if (!spans)
+        return (struct span){0};
+    qsort(spans, arrlenu(spans), sizeof *spans, compare_spans);
+    struct span covered = {spans[0].start_ns};
+    uint64_t reached = 0;
+    array_foreach (span, spans) {
+        uint64_t end = MAX(reached, range_of(*span).to_ns);
+        covered.duration_ns += end - MAX(reached, span->start_ns);
+        reached = end;
+    }
+    return covered;
+}
+
+static void sightings_add(struct sightings *sightings, const void *thread, struct time_range time)
+{
+    uint32_t id = interner_add(&sightings->threads, thread, offsetof(struct thread, name));
+    if (id >= arrlenu(sightings->times))
+        arrput(sightings->times, time);
+    sightings->times[id] = hull(sightings->times[id], time);
+}
+
+static void sightings_clear(struct sightings *sightings)
+{
+    interner_clear(&sightings->threads);
+    arrfree(sightings->times);
+}
+
+static bool is_repeated(const struct arrival *arrival, thread_id thread)
+{
+    const struct sightings *earlier = &arrival->load->earlier;
+    uint32_t id = 0;
+    return interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
+                         offsetof(struct thread, name), &id) &&
+           holds(earlier->times[id], profile_span(arrival->interval));
+}
+
+// A row is its first thread's. One that has none goes only if all of the interval's threads do.
+static bool is_new_row(void *context, const struct schema *schema, const uint64_t *keys)
+{
+    const struct arrival *arrival = context;
+    for (unsigned i = 0; i < schema->key_count; i++) {
+        if (schema->keys[i].kind == KEY_THREAD)
+            return !is_repeated(arrival, (thread_id)keys[i]);
+    }
+    return arrival->threads_kept || !arrival->threads_repeated;
+}
+
+static void take_interval(struct load *load, const struct profile *interval)
+{
+    struct arrival arrival = {load, interval};
+    for (thread_id id = 0; id < profile_counts(interval).threads; id++) {
+        ++*(is_repeated(&arrival, id) ? &arrival.threads_repeated : &arrival.threads_kept);
+        sightings_add(&load->current, profile_thread(interval, id),
+                      range_of(profile_span(interval)));
+    }
+    SCOPED(profile_free) struct profile *rest = NULL;
+    if (arrival.threads_repeated) {
+        load->overlaps = true;
+        rest = profile_new();
+        profile_merge_rewritten(rest, interval,
+                                &(struct rewrite){.keep_row = is_new_row, .context = &arrival});
+        interval = rest;
+    }
+    profile_merge(load->merged, interval);
+    if (load->loading->on_interval)
+        load->loading->on_interval(load->loading->context, interval);
+}
+
+static int read_apart(struct load *load, struct reader *reader, size_t position,
+                      struct error *error)
+{
+    SCOPED(profile_free) struct profile *interval = profile_new();
+    reader_set_target(reader, interval);
+    profile_set_span(interval, reader_intervals(reader)[position].chunk.span);
+    int status = reader_read(reader, position, error);
+    if (status == 0)
+        take_interval(load, interval);
+    return status;
+}
+
+__attribute__((format(printf, 2, 3))) static void warn(const struct load *load, const char *format,
+                                                       ...)
+{
+    char text[sizeof(struct error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    profile_warn(load->merged, text);
+}
+
+static int load_recording(struct load *load, struct reader *reader, bool apart, struct error *error)
+{
+    const struct stored_interval *intervals = reader_intervals(reader);
+    int status = 0;
+    load->overlaps = false;
+    if (!apart)
+        reader_set_target(reader, load->merged);
+    for (size_t i = 0; i < arrlenu(intervals) && status == 0; i++) {
+        if (holds(load->loading->range, intervals[i].chunk.span))
+            status = apart ? read_apart(load, reader, i, error) : reader_read(reader, i, error);
+    }
+    reader_finish(reader);
+    if (reader_state(reader) != RECORDING_FINISHED)
+        warn(load, "%s %s; all of its %zu whole intervals can be read", reader_path(reader),
+             state_text(reader), arrlenu(intervals));
+    if (load->overlaps)
+        warn(load, "%s repeats threads and times of another recording, which are counted once",
+             reader_path(reader));
+    for (uint32_t id = 0; id < arrlenu(load->current.times); id++)
+        sightings_add(&load->earlier, interner_bytes(&load->current.threads, id),
+                      load->current.times[id]);
+    sightings_clear(&load->current);
+    return status;
+}
+
+static bool overlaps_another(const struct library *library, const struct reader *reader)
+{
+    struct time_range own = selected_in(reader, ALL_TIME);
+    array_foreach (other, library->readers) {
+        struct time_range time =
+            *other == reader ? (struct time_range){0} : selected_in(*other, ALL_TIME);
+        if (time.from_ns < own.to_ns && own.from_ns < time.to_ns)
+            return true;
+    }
+    return false;
+}
+
+int library_load(struct library *library, const struct loading *loading, struct profile **profile,
+                 struct error *error)
+{
+    SCOPED(profile_free) struct profile *merged = profile_new();
+    struct load load = {loading, merged};
+    int status = 0;
+    for (size_t i = 0; i < arrlenu(library->readers) && status == 0; i++) {
+        struct reader *reader = library->readers[i];
+        bool apart = loading->on_interval || overlaps_another(library, reader);
+        status = load_recording(&load, reader, apart, error);
+    }
+    sightings_clear(&load.earlier);
+    profile_set_span(merged, covered_span(library, loading->range));
+    if (status == 0)
+        *profile = TAKE(merged);
+    return status;
+}
