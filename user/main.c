@@ -18,6 +18,7 @@ static void print_help(FILE *out)
     for (const struct command *command = commands; command->name; command++)
         fprintf(out, "  %-9s %s\n", command->name, command->summary);
     fputs("\nExamples:\n"
+          "  bpfprof top                      the whole host, live\n"
           "  bpfprof wall -p 1234 -d 10       a running process, for ten seconds\n"
           "  bpfprof cpu -- ./program input   a program, from start to exit\n"
           "  bpfprof offcpu -a -o all.folded  the whole host until Ctrl-C, for a flame graph\n\n"

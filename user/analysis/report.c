@@ -111,6 +111,12 @@ int section_column(const struct section *section, const char *name)
     return -1;
 }
 
+struct cell section_cell(const struct section *section, const struct row *row, const char *name)
+{
+    int column = section_column(section, name);
+    return column < 0 ? number_cell(VALUE_UNKNOWN) : row->cells[column];
+}
+
 static int compare_numbers(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);

@@ -23,6 +23,7 @@ struct column {
     bool unmeasured; // this view never has a value for it
     bool optional;   // may be left out where there is no room
     bool has_share;  // each value is shown with its share of `whole`
+    bool as_percent; // each value is shown only as a percentage of `whole`, which it may pass
     uint64_t whole;
 };
 
@@ -88,6 +89,8 @@ void section_add_column(struct section *section, struct column column);
 struct row *section_add_row(struct section *section, const struct cell *cells);
 // The position of the column with this key or name, or -1.
 int section_column(const struct section *section, const char *name);
+// A row's cell in that column; with no such column, one with no text and an unknown number.
+struct cell section_cell(const struct section *section, const struct row *row, const char *name);
 
 // Figures from the greatest down, names and ids upwards, unknown values last. Ties keep their
 // order. If it cannot sort by `name`, it returns -EINVAL and says what it can sort by.

@@ -20,6 +20,11 @@ void worker_start(struct worker *worker, const char *name, void *(*run)(void *),
 {
     sigset_t all;
     sigfillset(&all);
+    // A fault that is blocked kills at once, and no handler could put the terminal back.
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGFPE);
+    sigdelset(&all, SIGILL);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);

@@ -2,6 +2,7 @@
 
 #include "cli/doctor.h"
 #include "cli/one_shot.h"
+#include "cli/top.h"
 #include "collect/session.h"
 
 #include <string.h>
@@ -9,6 +10,18 @@
 #define ONE_SHOT_OPTIONS (OPTIONS_TARGETS | OPTIONS_OUTPUT | OPTIONS_ROWS)
 
 const struct command commands[] = {
+    {
+        .name = "top",
+        .summary = "What is running and waiting right now?",
+        .examples = "  bpfprof top\n"
+                    "  bpfprof top -p 1234\n"
+                    "  bpfprof top -b -n 6 -i 10 -f json",
+        .options = ONE_SHOT_OPTIONS | OPTIONS_FREQUENCY | OPTIONS_IDLE | OPTIONS_LIVE,
+        .collect = COLLECT_CPU | COLLECT_WAITS,
+        .all_by_default = true,
+        .view = &top_view,
+        .run = top_run,
+    },
     {
         .name = "cpu",
         .summary = "Where does CPU time go?",

@@ -13,6 +13,7 @@ enum option_groups {
     OPTIONS_ROWS = 1 << 3,      // --sort, --limit
     OPTIONS_STACKS = 1 << 4,    // --by, --focus, --tree
     OPTIONS_IDLE = 1 << 5,      // --no-idle-split
+    OPTIONS_LIVE = 1 << 12,     // -b, -n, -i
     OPTIONS_EXAMINED = 1 << 15, // -p, for a process that is not to be profiled
 };
 
@@ -20,8 +21,9 @@ struct command {
     const char *name;
     const char *summary;
     const char *examples;
-    unsigned options; // enum option_groups
-    unsigned collect; // enum collect_flags
+    unsigned options;    // enum option_groups
+    unsigned collect;    // enum collect_flags
+    bool all_by_default; // with no target, it profiles every process
     const struct view *view;
     // Returns the exit status.
     int (*run)(const struct command *command, const struct options *options);

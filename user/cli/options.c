@@ -13,6 +13,8 @@
 #define LEAST_RING_BYTES (64 << 10)
 #define MOST_RING_BYTES (1 << 30)
 #define DRAIN_INTERVAL_NS NS_PER_S
+#define LEAST_INTERVAL_NS (100 * NS_PER_MS)
+#define MOST_INTERVAL_NS (3600 * NS_PER_S)
 
 enum long_option {
     OPTION_CGROUP = 0x100,
@@ -56,7 +58,12 @@ static const struct known_option {
     {OPTIONS_EXAMINED,
      {"pid", 'p', "PID[,PID...]", 0,
       "Also list these processes' files, with their symbols and unwind data"}},
+    {OPTIONS_LIVE,
+     {"interval", 'i', "TIME", 0, "Refresh every TIME, from 100ms to 1h (default: 1s)"}},
+    {OPTIONS_LIVE, {"count", 'n', "COUNT", 0, "Stop after COUNT intervals"}},
     {OPTIONS_OUTPUT, {.doc = "What to write:"}},
+    {OPTIONS_LIVE,
+     {"batch", 'b', NULL, 0, "Print each interval, as when output is not a terminal"}},
     {OPTIONS_OUTPUT,
      {"format", 'f', "FORMAT", 0, "text, json or folded (default: by FILE's extension, or text)"}},
     {OPTIONS_OUTPUT, {"output", 'o', "FILE", 0, "Write to FILE, not to standard output"}},
@@ -142,6 +149,20 @@ static int set_ring_size(uint32_t *bytes, const char *text, struct error *error)
     return 0;
 }
 
+static int set_interval(uint64_t *ns, const char *text, struct error *error)
+{
+    if (duration_parse(text, ns) && *ns >= LEAST_INTERVAL_NS && *ns <= MOST_INTERVAL_NS)
+        return 0;
+    return error_set(error, EINVAL, "'%.64s' is not an interval from 100ms to 1h", text);
+}
+
+static int set_count(uint64_t *count, const char *text, struct error *error)
+{
+    if (number_parse(text, 1, INT64_MAX, count))
+        return 0;
+    return error_set(error, EINVAL, "'%.64s' is not a count of intervals above zero", text);
+}
+
 static void add_choice(struct error *error, const char *name, bool first)
 {
     size_t used = strlen(error->text);
@@ -212,6 +233,12 @@ static int apply(struct options *options, int key, const char *text, struct erro
         return set_map_size(&session->map_size, text, error);
     case OPTION_RING_SIZE:
         return set_ring_size(&session->ring_bytes, text, error);
+    case 'b':
+        return set_flag(&options->batch);
+    case 'n':
+        return set_count(&options->count, text, error);
+    case 'i':
+        return set_interval(&options->interval_ns, text, error);
     case 'f':
         return set_format(&options->format, text, error);
     case 'o':
@@ -310,13 +337,17 @@ static int check_examination(const struct command *command, const struct options
     return 0;
 }
 
-static void settle_defaults(struct options *options)
+static void settle_defaults(const struct command *command, struct options *options)
 {
     struct targets *targets = &options->session.targets;
     targets->pids = options->pids;
     targets->pid_count = arrlenu(options->pids);
     targets->tids = options->tids;
     targets->tid_count = arrlenu(options->tids);
+    if (!targets->pid_count && !targets->tid_count && !targets->cgroup && !targets->command)
+        targets->all |= command->all_by_default;
+    if (!options->interval_ns)
+        options->interval_ns = DRAIN_INTERVAL_NS;
     if (options->output && strcmp(options->output, "-") == 0)
         options->output = NULL;
     if (!options->format)
@@ -338,7 +369,7 @@ int options_parse(const struct command *command, int argc, char **argv, struct o
     error_set(error, EINVAL, "cannot read the command line");
     if (run_argp(command, own, argv, &(struct parse){options, error}) < 0)
         return -EINVAL;
-    settle_defaults(options);
+    settle_defaults(command, options);
     if (command->options & OPTIONS_EXAMINED)
         return check_examination(command, options, error);
     int status = check_targets(&options->session.targets, error);

@@ -10,6 +10,10 @@ struct options {
     struct query query;
     const struct format *format;
     const char *output; // NULL for standard output
+    // Of `top`.
+    bool batch;
+    uint64_t count; // of intervals; 0 for no limit
+    uint64_t interval_ns;
     // What session.targets points to.
     pid_t *pids;
     pid_t *tids;

@@ -63,22 +63,30 @@ static ssize_t write_to_sink(void *cookie, const char *bytes, size_t size)
     return (ssize_t)done;
 }
 
-int output_write(struct output *output, const struct format *format, const struct results *results,
-                 struct error *error)
+int output_append(struct output *output, const struct format *format, const struct results *results,
+                  struct error *error)
 {
-    if (empty_file(output) < 0)
+    if (!output->written && empty_file(output) < 0)
         return cannot_write(output, error);
     struct sink sink = {.fd = output->fd};
     FILE *out = fopencookie(&sink, "w", (cookie_io_functions_t){.write = write_to_sink});
     if (!out)
         exit_out_of_memory();
     output->created = false;
+    output->written = true;
     format->write(out, results);
     fclose(out);
-    if (close(take_fd(&output->fd)) < 0 && !sink.errnum)
-        sink.errnum = errno;
     errno = sink.errnum;
-    return sink.errnum && sink.errnum != EPIPE ? cannot_write(output, error) : 0;
+    return sink.errnum ? cannot_write(output, error) : 0;
+}
+
+int output_write(struct output *output, const struct format *format, const struct results *results,
+                 struct error *error)
+{
+    int status = output_append(output, format, results, error);
+    if (close(take_fd(&output->fd)) < 0 && status == 0)
+        status = cannot_write(output, error);
+    return status == -EPIPE ? 0 : status;
 }
 
 void output_close(struct output *output)

@@ -8,6 +8,7 @@ struct output {
     const char *path; // NULL for standard output
     int fd;
     bool created; // by us, and still empty
+    bool written;
 };
 
 int output_open(struct output *output, const char *path, struct error *error);
@@ -15,6 +16,10 @@ int output_open(struct output *output, const char *path, struct error *error);
 // Replaces what the file held, and closes it. A reader that has gone away is no failure.
 int output_write(struct output *output, const struct format *format, const struct results *results,
                  struct error *error);
+
+// The same, but it stays open, and later calls add to it. Returns -EPIPE if the reader has gone.
+int output_append(struct output *output, const struct format *format, const struct results *results,
+                  struct error *error);
 
 // Removes a file that was created but never written.
 void output_close(struct output *output);

@@ -62,6 +62,11 @@ void signals_watch(struct session *session)
     act();
 }
 
+bool signals_stop_wanted(void)
+{
+    return stop_wanted;
+}
+
 void signals_unwatch(void)
 {
     watched = NULL;

@@ -11,6 +11,9 @@ void signals_catch(void);
 // SIGTERM and SIGHUP are passed on to the command; a terminal sends it SIGINT itself.
 void signals_watch(struct session *session);
 
+// Whether one of those signals has come.
+bool signals_stop_wanted(void);
+
 // Call it before closing the session. Signals are still passed on.
 void signals_unwatch(void);
 

@@ -75,6 +75,9 @@ static int await_drain(struct session *session, uint64_t due_ns, struct error *e
 static uint64_t next_drain_time(const struct session *session, uint64_t after_ns)
 {
     uint64_t interval = session->machinery.options->interval_ns;
+    uint64_t first = session->machinery.options->first_drain_ns;
+    if (after_ns == session->began_ns && first && first < interval)
+        return after_ns + first;
     return after_ns + interval - (after_ns - session->began_ns) % interval;
 }
 

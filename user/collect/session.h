@@ -34,11 +34,12 @@ struct session_options {
     struct targets targets;
     unsigned collect; // enum collect_flags
     unsigned frequency;
-    uint64_t interval_ns; // between drains
-    uint64_t duration_ns; // 0: until session_stop or the targets' exit
-    uint32_t map_size;    // how many sums an interval can hold; 0 to suit the host
-    uint32_t ring_bytes;  // of the ring buffer; 0 to suit the host
-    bool verbose;         // pass libbpf's and the verifier's messages to standard error
+    uint64_t interval_ns;    // between drains
+    uint64_t first_drain_ns; // if not 0, one more drain comes this soon after the start
+    uint64_t duration_ns;    // 0: until session_stop or the targets' exit
+    uint32_t map_size;       // how many sums an interval can hold; 0 to suit the host
+    uint32_t ring_bytes;     // of the ring buffer; 0 to suit the host
+    bool verbose;            // pass libbpf's and the verifier's messages to standard error
 };
 
 struct session;

@@ -14,12 +14,15 @@
 #define TIGHT_NAME_WIDTH 20
 #define LEAST_NAME_WIDTH 12
 
-static char *value_text(enum column_type type, const struct cell *cell)
+static char *value_text(const struct column *column, const struct cell *cell)
 {
+    enum column_type type = column->type;
     if (type == COLUMN_TEXT)
         return text_safe(cell->text ? cell->text : "");
     if (cell->number == VALUE_UNKNOWN)
         return xstrdup("n/a");
+    if (column->as_percent)
+        return xasprintf("%.1f", 100.0 * (double)cell->number / (double)MAX(column->whole, 1));
     const char *bound = cell->is_bound ? "<= " : "";
     switch (type) {
     case COLUMN_NANOSECONDS:
@@ -42,7 +45,7 @@ static size_t widest_value(const struct section *section, size_t position)
         return ROOMY_NAME_WIDTH;
     size_t widest = 0;
     array_foreach (row, section->rows) {
-        SCOPED(free) char *text = value_text(type, &row->cells[position]);
+        SCOPED(free) char *text = value_text(&section->columns[position], &row->cells[position]);
         size_t width = text_width(text);
         widest = MAX(widest, width);
     }
@@ -105,7 +108,7 @@ char *layout_cell(const struct layout *layout, const struct section *section,
                   const struct column_layout *column, const struct cell *cell)
 {
     const struct column *kind = &section->columns[column->position];
-    SCOPED(free) char *value = value_text(kind->type, cell);
+    SCOPED(free) char *value = value_text(kind, cell);
     if (!kind->has_share || cell->number == VALUE_UNKNOWN)
         return text_shortened(value, column->width);
     if (!cell->number)

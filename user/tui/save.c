@@ -1,0 +1,72 @@
+#include "tui/save.h"
+
+#include "analysis/views.h"
+#include "base/array.h"
+
+#include <errno.h>
+#include <string.h>
+
+// Text is read in an editor, where long names can be whole.
+#define SAVED_TEXT_WIDTH 160
+
+static const struct view *view_of(const struct viewer *viewer)
+{
+    static const struct view *const views[] = {
+        [MEASURE_CPU] = &cpu_view, [MEASURE_WAIT] = &offcpu_view, [MEASURE_BOTH] = &wall_view};
+    return page_is_overview(viewer_stop(viewer)->kind) ? &top_view : views[viewer->lens.measures];
+}
+
+static struct query query_of(const struct viewer *viewer, const struct format *format)
+{
+    static const enum grouping groupings[PAGE_KINDS] = {[PAGE_PROCESSES] = BY_PROCESS,
+                                                        [PAGE_THREADS] = BY_THREAD,
+                                                        [PAGE_STACKS] = BY_STACK,
+                                                        [PAGE_FRAMES] = BY_STACK};
+    const struct stop *stop = viewer_stop(viewer);
+    struct query query = {
+        .digest = format->digest,
+        .by = groupings[stop->kind],
+        .sort = viewer->page.sort,
+        .limit = SIZE_MAX,
+        .focus = stop->kind == PAGE_CALLS ? stop->function : NULL,
+        .tree = stop->kind == PAGE_FLAME,
+        .no_idle_split = viewer->lens.with_idle,
+    };
+    // A few columns are only on the screen.
+    if (view_check(view_of(viewer), &query, &(struct error){0}) < 0)
+        query.sort = NULL;
+    return query;
+}
+
+static void filter_lists(struct report *report, const char *filter)
+{
+    static const char *const lists[] = {"processes", "threads", "functions",
+                                        "groups",    "callers", "callees"};
+    bool overview = strcmp(report->view, top_view.name) == 0;
+    for (size_t i = overview ? 0 : 2; i < COUNT_OF(lists); i++) {
+        struct section *section = (struct section *)report_section(report, lists[i]);
+        if (section && arrlenu(section->rows)) {
+            section_filter(section, filter);
+            section->rows_cut = 0; // or the file would advise --limit
+        }
+    }
+}
+
+int save_page(const struct viewer *viewer, const char *path, struct error *error)
+{
+    const struct stop *stop = viewer_stop(viewer);
+    const struct format *format = format_for_path(path);
+    const struct view *view = view_of(viewer);
+    struct query query = query_of(viewer, format);
+    if (!*path)
+        return error_set(error, EINVAL, "type the name of a file");
+    SCOPED(profile_free)
+    struct profile *profile = profile_within(viewer_profile(viewer), &stop->scope);
+    SCOPED(report_free) struct report *report = NULL;
+    int status = view_run(view, profile, &query, &report, error);
+    if (status < 0)
+        return status;
+    filter_lists(report, stop->filter);
+    struct results results = {profile, report, viewer->lens.measures, SAVED_TEXT_WIDTH};
+    return viewer->options.save(path, format, &results, error);
+}

@@ -1,0 +1,10 @@
+// A page's table on the screen.
+#pragma once
+
+#include "tui/viewer.h"
+
+// What the selected row had no room for goes on `detail_row`, unless that is negative.
+void table_draw(struct viewer *viewer, int detail_row);
+
+// The key of the column on show that is after, or before, the one that sorts; NULL if none is.
+const char *table_next_sort(const struct viewer *viewer, int step);
