@@ -64,6 +64,7 @@ enum {
     X(DROP_SWITCH_MISSED, "switch_missed")          \
     X(DROP_RESUME_MISSED, "resume_missed")          \
     X(DROP_COPY_REFUSED, "stack_copy_rate_limited") \
+    X(DROP_STACK_USE, "stack_use_record_lost")      \
     X(DROP_KERNEL_STACK, "kernel_stack_unavailable")
 
 enum drop_reason {
@@ -85,6 +86,7 @@ struct cpu_state {
     __u32 stack_due;  // the thread that is resuming has a wait to charge
     __u32 gap_raised; // by this many doublings
     __u64 switches_until_timed;
+    __u64 faults;
     struct tallies tallies;
     __u64 window_start; // for the rate of wait stacks
     __u64 window_stacks;
@@ -172,6 +174,7 @@ enum event_kind {
     EVENT_FILE,
     EVENT_COPY,
     EVENT_CGROUP,
+    EVENT_STACK_USE, // see stack_block.h
     EVENT_TARGETS_CHANGED,
 };
 
@@ -202,6 +205,7 @@ struct thread_event {
     __u64 cgroup_id;
     __u64 dropped_cpu_ns; // time whose stack could not be stored
     __u64 dropped_wait_ns;
+    __u64 cpu_cgroup; // the id of its cgroup in the CPU controller, if config.find_rivals
     char name[NAME_BYTES];
     char process[NAME_BYTES];
 };
@@ -270,5 +274,5 @@ struct copy_event {
 
 _Static_assert(sizeof(struct config) == 32, "struct config has padding");
 _Static_assert(sizeof(struct sum_key) == 24, "padding in a key would split its sum");
-_Static_assert(sizeof(struct thread_event) == 192, "struct thread_event has padding");
+_Static_assert(sizeof(struct thread_event) == 200, "struct thread_event has padding");
 _Static_assert(sizeof(struct mapping) == 56, "struct mapping has padding");

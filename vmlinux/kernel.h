@@ -12,12 +12,14 @@
 #define VM_MAYSHARE 0x80
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_FROZEN 0x8000
 #define PIDTYPE_TGID 1
+#define RLIMIT_STACK 3
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -119,6 +121,9 @@ struct mm_struct {
     unsigned long start_code;
     unsigned long end_code;
     unsigned long start_stack;
+    unsigned long env_end;
+    unsigned long stack_vm;
+    unsigned long locked_vm;
     mm_context_t context;
 };
 
@@ -142,7 +147,13 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct rlimit {
+    unsigned long rlim_cur;
+    unsigned long rlim_max;
+};
+
 struct signal_struct {
+    struct rlimit rlim[16];
     struct pid *pids[4];
 };
 
@@ -163,6 +174,10 @@ struct cgroup {
 
 struct css_set {
     struct cgroup *dfl_cgrp;
+};
+
+struct task_group {
+    struct cgroup_subsys_state css;
 };
 
 struct rq {
@@ -195,6 +210,7 @@ struct task_struct {
     unsigned int flags;
     int on_cpu;
     struct sched_entity se;
+    struct task_group *sched_task_group;
     struct sched_info sched_info;
     struct mm_struct *mm;
     unsigned in_execve : 1;
@@ -220,6 +236,20 @@ struct task_struct {
     struct bpf_local_storage *bpf_storage;
 };
 
+struct task_struct___x86 {
+    struct {
+        unsigned long fsbase;
+    } thread;
+};
+
+struct task_struct___arm64 {
+    struct {
+        struct {
+            unsigned long tp_value;
+        } uw;
+    } thread;
+};
+
 struct bpf_iter_meta {
     struct seq_file *seq;
     __u64 seq_num;
@@ -231,3 +261,14 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
+
+// A perf event program's context. Its layout is fixed, and begins with the user's view of pt_regs.
+struct bpf_perf_event_data {
+#ifdef __TARGET_ARCH_x86
+    __u64 regs[21];
+#else
+    __u64 regs[34];
+#endif
+    __u64 sample_period;
+    __u64 addr;
+};

@@ -8,6 +8,9 @@ WORKLOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) -O2 -g -fomit-fra
 # The benchmark's peers cannot unwind without frame pointers.
 $(BUILD)/workloads/pingpong: WORKLOAD_FLAGS += -fno-omit-frame-pointer
 
+# Binding a function at its first call would take more stack than some threads mean to.
+$(BUILD)/workloads/stack_depths: WORKLOAD_FLAGS += -Wl,-z,now
+
 $(BUILD)/workloads/%: tests/workloads/%.c tests/workloads/workload.h
 	@mkdir -p $(@D)
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $<

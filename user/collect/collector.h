@@ -27,4 +27,6 @@ extern const struct collector cpu_collector;
 extern const struct collector switches_collector;
 extern const struct collector waits_collector;
 extern const struct collector rivals_collector;
+extern const struct collector throttles_collector;
+extern const struct collector stack_use_collector;
 extern const struct collector tallies_collector;

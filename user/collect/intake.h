@@ -4,6 +4,7 @@
 
 #include "collect/indexer.h"
 #include "collect/ledger.h"
+#include "collect/stack_ledger.h"
 
 struct intake_outlets {
     struct code_files *files;
@@ -11,6 +12,7 @@ struct intake_outlets {
     struct indexer *indexer;
     struct ledger *ledger;
     int targets_changed_fd; // an eventfd
+    struct stack_ledger *stack_ledger;
 };
 
 struct intake;

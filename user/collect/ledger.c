@@ -22,6 +22,7 @@ struct ledger {
     bool switches_measured;
     struct account *accounts;
     struct cgroup_paths cgroups;
+    struct queued_time *queued;
     uint64_t drains;
 };
 
@@ -37,6 +38,7 @@ void ledger_free(struct ledger *ledger)
 {
     HASH_RELEASE_ALL(ledger->accounts, free);
     cgroup_paths_clear(&ledger->cgroups);
+    arrfree(ledger->queued);
     free(ledger);
 }
 
@@ -76,6 +78,7 @@ void ledger_record(struct ledger *ledger, const struct thread_event *event)
     if (event->phase == THREAD_FREED || event->phase == THREAD_LEFT) {
         memcpy(account->latest.process, before.process, NAME_BYTES);
         account->latest.cgroup_id = before.cgroup_id;
+        account->latest.cpu_cgroup = before.cpu_cgroup;
     }
 }
 
@@ -183,6 +186,8 @@ static void settle_account(struct ledger *ledger, struct account *account, struc
     values[THREAD_EXITED] = latest->phase == THREAD_EXITING || latest->phase == THREAD_FREED;
     settle_counters(&settled->counters, &latest->counters, values);
     settle_remainder(ledger, account, values);
+    if (latest->cpu_cgroup)
+        arrput(ledger->queued, ((struct queued_time){latest->cpu_cgroup, values[THREAD_RUNQ_NS]}));
     uint64_t thread = add_thread(ledger, profile, latest);
     table_add(profile_add_table(profile, &threads_schema), &thread, values);
 
@@ -198,6 +203,7 @@ void ledger_settle(struct ledger *ledger, struct profile *profile,
 {
     HOLD(&ledger->lock);
     profile_add_table(profile, &threads_schema);
+    arrfree(ledger->queued);
     struct account *account = NULL;
     struct account *next = NULL;
     HASH_ITER(hh, ledger->accounts, account, next)
@@ -210,4 +216,9 @@ void ledger_settle(struct ledger *ledger, struct profile *profile,
     }
     cgroup_paths_age(&ledger->cgroups);
     ledger->drains++;
+}
+
+const struct queued_time *ledger_queued_times(const struct ledger *ledger)
+{
+    return ledger->queued;
 }

@@ -26,3 +26,11 @@ struct stackless_time {
 // Ends a drain: writes the threads table, and appends to the growable array `stackless`.
 void ledger_settle(struct ledger *ledger, struct profile *profile,
                    struct stackless_time **stackless);
+
+struct queued_time {
+    uint64_t cpu_cgroup;
+    uint64_t runq_ns;
+};
+
+// A growable array, with an entry for each thread in the table that ledger_settle last wrote.
+const struct queued_time *ledger_queued_times(const struct ledger *ledger);

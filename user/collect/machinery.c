@@ -91,8 +91,12 @@ static int start_threads(struct machinery *machinery, struct error *error)
     machinery->indexer = indexer_start(machinery->files, machinery->stacks,
                                        loader_config(&machinery->loader)->address_mask);
     indexer_load_file(machinery->indexer, code_files_add_vdso(machinery->files));
-    struct intake_outlets outlets = {machinery->files, machinery->stacks, machinery->indexer,
-                                     machinery->ledger, machinery->targets_changed_fd};
+    struct intake_outlets outlets = {machinery->files,
+                                     machinery->stacks,
+                                     machinery->indexer,
+                                     machinery->ledger,
+                                     machinery->targets_changed_fd,
+                                     machinery->stack_ledger};
     return intake_start(bpf_map__fd(machinery->loader.programs->maps.events), &outlets,
                         &machinery->intake, error);
 }
@@ -127,6 +131,7 @@ bool machinery_close(struct machinery *machinery)
     loader_detach(&machinery->loader);
     if (machinery->stuck ||
         (machinery->intake && !intake_stop(machinery->intake, stop_deadline())) ||
+        (machinery->stack_ledger && !stack_ledger_stop(machinery->stack_ledger, stop_deadline())) ||
         (machinery->indexer && !indexer_stop(machinery->indexer, stop_deadline())))
         return false;
     if (machinery->stacks) {

@@ -17,6 +17,7 @@ struct machinery {
     void *known_stacks;
     struct stack_store *stacks;
     struct ledger *ledger;
+    struct stack_ledger *stack_ledger; // NULL unless its collector has started it
     struct indexer *indexer;
     struct intake *intake;
     int targets_changed_fd;

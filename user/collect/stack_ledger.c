@@ -1,0 +1,175 @@
+#include "collect/stack_ledger.h"
+
+#include "base/array.h"
+#include "base/hash.h"
+#include "base/worker.h"
+#include "collect/stack_pages.h"
+#include "profile/tables.h"
+
+#include <errno.h>
+
+// Drains for which a thread is kept after its last record, so that a late one finds it ended.
+#define KEEP_UNSEEN 2
+
+struct stack_account {
+    UT_hash_handle hh;
+    uint32_t serial;
+    bool queued;
+    bool changed;
+    uint64_t last_seen;
+    uint64_t round; // in which it was last queued
+    struct stack_evidence evidence;
+};
+
+struct stack_ledger {
+    struct worker worker; // its lock guards all of this
+    struct page_sizes sizes;
+    struct stack_account *accounts;
+    uint32_t *queue; // of serial numbers
+    bool reading;
+    bool refused;
+    uint64_t drains;
+    uint64_t round;
+};
+
+static struct stack_account *account_of(const struct stack_ledger *stacks, uint32_t serial)
+{
+    struct stack_account *account = NULL;
+    HASH_FIND(hh, stacks->accounts, &serial, sizeof serial, account);
+    return account;
+}
+
+// Lets go of the lock meanwhile.
+static void survey_one(struct stack_ledger *stacks, uint32_t serial)
+{
+    struct stack_account *account = account_of(stacks, serial);
+    if (!account)
+        return;
+    struct stack_use_event event = account->evidence.latest;
+    struct residency residency;
+    stacks->reading = true;
+    pthread_mutex_unlock(&stacks->worker.lock);
+    int result = read_residency(&event, stacks->sizes.base, &residency);
+    pthread_mutex_lock(&stacks->worker.lock);
+    stacks->reading = false;
+    stacks->refused |= result == -EACCES || result == -EPERM;
+    account = account_of(stacks, serial);
+    if (!account)
+        return;
+    account->queued = false;
+    if (result == 0)
+        evidence_add_residency(&account->evidence, &event, &residency, stacks->sizes);
+}
+
+static void *run(void *argument)
+{
+    struct stack_ledger *stacks = argument;
+    HOLD(&stacks->worker.lock);
+    while (!stacks->worker.stopping) {
+        if (arrlenu(stacks->queue)) {
+            survey_one(stacks, arrpop(stacks->queue));
+        } else {
+            worker_notify(&stacks->worker);
+            worker_wait(&stacks->worker, NO_DEADLINE);
+        }
+    }
+    return NULL;
+}
+
+struct stack_ledger *stack_ledger_start(struct page_sizes sizes)
+{
+    struct stack_ledger *stacks = xcalloc(1, sizeof *stacks);
+    stacks->sizes = sizes;
+    stacks->round = 1;
+    worker_init(&stacks->worker);
+    worker_start(&stacks->worker, "bpfprof-pages", run, stacks);
+    return stacks;
+}
+
+bool stack_ledger_stop(struct stack_ledger *stacks, uint64_t deadline_ns)
+{
+    if (!worker_stop(&stacks->worker, deadline_ns))
+        return false;
+    HASH_RELEASE_ALL(stacks->accounts, free);
+    arrfree(stacks->queue);
+    free(stacks);
+    return true;
+}
+
+void stack_ledger_record(struct stack_ledger *stacks, const struct stack_use_event *event)
+{
+    HOLD(&stacks->worker.lock);
+    struct stack_account *account = account_of(stacks, event->serial);
+    if (!account) {
+        account = xcalloc(1, sizeof *account);
+        account->serial = event->serial;
+        HASH_ADD(hh, stacks->accounts, serial, sizeof account->serial, account);
+    }
+    account->last_seen = stacks->drains;
+    account->changed = true;
+    evidence_add_event(&account->evidence, event);
+}
+
+static bool can_survey(const struct stack_account *account)
+{
+    const struct stack_marks *marks = &account->evidence.latest.marks;
+    return !account->queued && !(marks->flags & STACK_ENDED) &&
+           marks->block.kind != STACK_NOT_FOUND;
+}
+
+static bool needs_first_survey(const struct stack_account *account)
+{
+    const struct stack_marks *marks = &account->evidence.latest.marks;
+    return !account->round &&
+           (!(marks->flags & STACK_SEEN_FROM_BIRTH) || marks->block.kind == STACK_UNGUARDED);
+}
+
+void stack_ledger_survey(struct stack_ledger *stacks, size_t others)
+{
+    HOLD(&stacks->worker.lock);
+    stacks->round += others == SIZE_MAX;
+    for (struct stack_account *account = stacks->accounts; account; account = account->hh.next) {
+        bool is_first = needs_first_survey(account);
+        if (!can_survey(account) || !(is_first || (others && account->round < stacks->round)))
+            continue;
+        others -= !is_first;
+        account->queued = true;
+        account->round = stacks->round;
+        arrput(stacks->queue, account->serial);
+    }
+    stacks->round += others > 0;
+    worker_notify(&stacks->worker);
+}
+
+void stack_ledger_await(struct stack_ledger *stacks, uint64_t deadline_ns)
+{
+    HOLD(&stacks->worker.lock);
+    while ((arrlenu(stacks->queue) || stacks->reading) && worker_wait(&stacks->worker, deadline_ns))
+        continue;
+}
+
+bool stack_ledger_settle(struct stack_ledger *stacks, struct ledger *threads,
+                         struct profile *profile)
+{
+    HOLD(&stacks->worker.lock);
+    struct table *table = profile_add_table(profile, &stack_use_schema);
+    struct stack_account *account = NULL;
+    struct stack_account *next = NULL;
+    HASH_ITER(hh, stacks->accounts, account, next)
+    {
+        uint64_t values[MAX_VALUES];
+        thread_id thread = 0;
+        if (account->changed && evidence_conclude(&account->evidence, stacks->sizes, values) &&
+            ledger_thread(threads, account->serial, profile, &thread))
+            table_add(table, &(uint64_t){thread}, values);
+        account->changed = false;
+        if (stacks->drains - account->last_seen >= KEEP_UNSEEN) {
+            HASH_DELETE(hh, stacks->accounts, account);
+            free(account);
+        }
+    }
+    stacks->drains++;
+    bool refused = stacks->refused;
+    stacks->refused = false;
+    return !refused;
+}
