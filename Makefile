@@ -7,7 +7,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell comman
                        /usr/sbin/bpftool)
 BPF_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 
-PACKAGES := capstone libbpf libdw libelf jansson libxxhash liblzma libzstd ncursesw zlib
+PACKAGES := capstone inih libbpf libdw libelf jansson libxxhash liblzma libzstd ncursesw zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
             -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 CFLAGS ?= -O2 -g

@@ -23,7 +23,7 @@ ALLOWED = {
     "user/collect/": (*MODEL, "user/binary/", "bpf/", LIBBPF),
     "user/store/": MODEL,
     "user/analysis/": MODEL,
-    "user/format/": (*MODEL, "user/analysis/"),
+    "user/format/": (*MODEL, "user/analysis/", "user/store/"),
     "user/tui/": OUTPUT,
     "user/serve/": OUTPUT,
     "user/cli/": ("user/",),

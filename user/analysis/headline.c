@@ -23,7 +23,8 @@ static const char *who(struct report *report, const struct profile *profile)
     for (size_t row = 0; row < table_rows(threads); row++) {
         const struct thread *thread = profile_thread(profile, (thread_id)*table_keys(threads, row));
         uint64_t cpu_ns = table_values(threads, row)[THREAD_CPU_NS];
-        interner_add(&pids, &thread->pid, sizeof thread->pid);
+        uint64_t process[] = {thread->system, thread->pid};
+        interner_add(&pids, process, sizeof process);
         if (!busiest || cpu_ns > most_ns) {
             busiest = thread;
             most_ns = cpu_ns;

@@ -1,6 +1,7 @@
 #include "analysis/owner_table.h"
 
 #include "analysis/containers.h"
+#include "analysis/hosts.h"
 #include "base/array.h"
 #include "base/interner.h"
 
@@ -18,7 +19,8 @@ static struct owner *owners_of(const struct timing *timing, enum grouping by)
     array_foreach (sample, timing->samples) {
         const struct thread *thread = profile_thread(timing->profile, sample->thread);
         struct owner owner = {thread, by == BY_THREAD ? thread->name : sample->process};
-        uint32_t key[] = {by == BY_THREAD ? sample->thread : thread->pid, owner.name};
+        uint64_t key[] = {by == BY_THREAD ? sample->thread : thread->pid, owner.name,
+                          thread->system};
         uint32_t id = by == BY_CGROUP ? interner_add(&keys, &thread->cgroup, sizeof thread->cgroup)
                                       : interner_add(&keys, key, sizeof key);
         if (id >= arrlenu(owners))
@@ -48,11 +50,14 @@ struct section *owner_table_add(const struct timing *timing, const char *key, en
     const struct profile *profile = timing->profile;
     struct section *section = report_add_section(timing->report, key, NULL);
     timing_add_columns(timing, section, SCOPE_FLAT);
+    bool with_host = by != BY_CGROUP && host_column_add(section, profile);
     add_owner_columns(section, by);
     SCOPED(arrfree) struct owner *owners = owners_of(timing, by);
     array_foreach (owner, owners) {
         struct cell cells[MAX_TIMING_CELLS];
         struct cell *next = timing_fill_cells(timing, cells, owner->cost);
+        if (with_host)
+            *next++ = text_cell(profile_string(profile, owner->thread->host));
         if (by != BY_CGROUP)
             *next++ = number_cell(owner->thread->pid);
         if (by == BY_THREAD)

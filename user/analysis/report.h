@@ -24,6 +24,7 @@ struct column {
     bool optional;   // may be left out where there is no room
     bool has_share;  // each value is shown with its share of `whole`
     bool as_percent; // each value is shown only as a percentage of `whole`, which it may pass
+    bool is_change;  // each value is shown with its sign, and sorted without
     uint64_t whole;
 };
 
@@ -34,6 +35,7 @@ struct cell {
         const char *const *names; // root first
     };
     bool is_bound; // the true value is at most `number`
+    bool is_negative;
 };
 
 struct row {

@@ -1,6 +1,7 @@
 #include "analysis/thread_table.h"
 
 #include "analysis/containers.h"
+#include "analysis/hosts.h"
 #include "base/array.h"
 #include "profile/tables.h"
 
@@ -83,12 +84,15 @@ struct section *thread_table_add(struct report *report, const struct profile *pr
     const struct table *threads = profile_table(profile, &threads_schema);
     const struct table *stack_use = profile_table(profile, &stack_use_schema);
     struct section *section = report_add_section(report, "threads", NULL);
+    bool with_host = host_column_add(section, profile);
     add_columns(section, details);
     for (size_t row = 0; row < table_rows(threads); row++) {
         const uint64_t *keys = table_keys(threads, row);
         const struct thread *thread = profile_thread(profile, (thread_id)keys[0]);
-        struct cell cells[6 + THREAD_COLUMNS + STACK_CELLS];
+        struct cell cells[7 + THREAD_COLUMNS + STACK_CELLS];
         struct cell *next = cells;
+        if (with_host)
+            *next++ = text_cell(profile_string(profile, thread->host));
         *next++ = number_cell(thread->pid);
         *next++ = number_cell(thread->tid);
         *next++ = text_cell(profile_string(profile, thread->name));

@@ -17,6 +17,7 @@ struct excerpt_column {
 
 // No screen is wide enough for all the columns, so a digest has two tables of the same threads.
 static const struct excerpt_column time_columns[] = {
+    {"host"},
     {"pid", true},
     {"tid"},
     {"wall"},
@@ -53,6 +54,8 @@ static struct section *add_excerpt(struct report *report, const struct section *
     struct section *excerpt = report_add_section(report, NULL, NULL);
     SCOPED(arrfree) int *positions = NULL;
     for (; wanted->name; wanted++) {
+        if (section_column(all, wanted->name) < 0)
+            continue;
         arrput(positions, section_column(all, wanted->name));
         struct column column = all->columns[arrlast(positions)];
         column.optional = wanted->optional;

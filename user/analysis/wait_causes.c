@@ -89,7 +89,7 @@ static struct causes rivals_of(const struct timing *timing)
         const uint64_t *keys = table_keys(table, row);
         struct cause first = {
             .name = profile_string(timing->profile, (string_id)keys[RIVAL_NAME]),
-            .pid = keys[RIVAL_PID],
+            .pid = keys[RIVAL_PID] == VALUE_UNKNOWN ? 0 : keys[RIVAL_PID],
             .kind = keys[RIVAL_KIND] <= RIVAL_OTHER ? keys[RIVAL_KIND] : RIVAL_UNKNOWN,
         };
         uint64_t name = first.kind == RIVAL_OTHER ? keys[RIVAL_NAME] : 0;

@@ -2,6 +2,8 @@
 
 #include "cli/doctor.h"
 #include "cli/one_shot.h"
+#include "cli/record.h"
+#include "cli/replay.h"
 #include "cli/top.h"
 #include "collect/session.h"
 
@@ -64,6 +66,37 @@ const struct command commands[] = {
         .collect = COLLECT_SWITCHES | COLLECT_STACK_USE,
         .view = &threads_view,
         .run = one_shot_run,
+    },
+    {
+        .name = "record",
+        .summary = "Keep a profile over time, in a small file.",
+        .examples = "  bpfprof record -p 1234 -d 15m -o before.bpfprof\n"
+                    "  bpfprof record -a --max-size 1G -o /var/tmp/host.bpfprof\n"
+                    "  bpfprof record -i 100ms -o run.bpfprof -- ./program input",
+        .options = OPTIONS_TARGETS | OPTIONS_FREQUENCY,
+        .collect = COLLECT_CPU | COLLECT_WAITS | COLLECT_RIVALS,
+        .own = &record_options,
+        .run = record_run,
+    },
+    {
+        .name = "report",
+        .summary = "Any view of recordings, merged. Needs no privileges.",
+        .examples = "  bpfprof report run.bpfprof\n"
+                    "  bpfprof report --view offcpu --from 14:03 --to 14:05 host.bpfprof\n"
+                    "  bpfprof report --process 'nginx*' web1.bpfprof web2.bpfprof",
+        .options = OPTIONS_OUTPUT | OPTIONS_ROWS | OPTIONS_STACKS | OPTIONS_IDLE,
+        .own = &report_options,
+        .run = report_run,
+    },
+    {
+        .name = "diff",
+        .summary = "What changed between two recordings?",
+        .examples = "  bpfprof diff before.bpfprof after.bpfprof\n"
+                    "  bpfprof diff --old-to 14:00 --from 14:03 host.bpfprof host.bpfprof\n"
+                    "  bpfprof diff -o changes.html before.bpfprof after.bpfprof",
+        .options = OPTIONS_OUTPUT | OPTIONS_ROWS,
+        .own = &diff_options,
+        .run = diff_run,
     },
     {
         .name = "doctor",

@@ -25,6 +25,7 @@ struct command {
     unsigned collect;    // enum collect_flags
     bool all_by_default; // with no target, it profiles every process
     const struct view *view;
+    const struct own_options *own; // or NULL
     // Returns the exit status.
     int (*run)(const struct command *command, const struct options *options);
 };

@@ -21,7 +21,6 @@ enum long_option {
     OPTION_NO_CHILDREN,
     OPTION_SORT,
     OPTION_LIMIT,
-    OPTION_BY,
     OPTION_FOCUS,
     OPTION_TREE,
     OPTION_NO_IDLE_SPLIT,
@@ -65,7 +64,8 @@ static const struct known_option {
     {OPTIONS_LIVE,
      {"batch", 'b', NULL, 0, "Print each interval, as when output is not a terminal"}},
     {OPTIONS_OUTPUT,
-     {"format", 'f', "FORMAT", 0, "text, json or folded (default: by FILE's extension, or text)"}},
+     {"format", 'f', "FORMAT", 0,
+      "text, json, folded or bpfprof (default: by FILE's extension, or text)"}},
     {OPTIONS_OUTPUT, {"output", 'o', "FILE", 0, "Write to FILE, not to standard output"}},
     {OPTIONS_ROWS, {"sort", OPTION_SORT, "COLUMN", 0, "Order rows by COLUMN, such as cpu or name"}},
     {OPTIONS_ROWS,
@@ -80,6 +80,7 @@ static const struct known_option {
 };
 
 struct parse {
+    const struct own_options *own;
     struct options *options;
     struct error *error;
 };
@@ -192,7 +193,7 @@ static int set_grouping(enum grouping *by, const char *name, struct error *error
     return -EINVAL;
 }
 
-static int set_name(const char **slot, const char *option, const char *text, struct error *error)
+int options_set_name(const char **slot, const char *option, const char *text, struct error *error)
 {
     if (!*text)
         return error_set(error, EINVAL, "%s needs a name, not an empty string", option);
@@ -208,7 +209,7 @@ static int set_flag(bool *flag)
     return 0;
 }
 
-static int apply(struct options *options, int key, const char *text, struct error *error)
+int options_apply(struct options *options, int key, const char *text, struct error *error)
 {
     struct session_options *session = &options->session;
     struct query *query = &options->query;
@@ -218,7 +219,7 @@ static int apply(struct options *options, int key, const char *text, struct erro
     case 't':
         return add_ids(&options->tids, "TID", text, error);
     case OPTION_CGROUP:
-        return set_name(&session->targets.cgroup, "--cgroup", text, error);
+        return options_set_name(&session->targets.cgroup, "--cgroup", text, error);
     case 'a':
         return set_flag(&session->targets.all);
     case OPTION_NO_CHILDREN:
@@ -242,15 +243,15 @@ static int apply(struct options *options, int key, const char *text, struct erro
     case 'f':
         return set_format(&options->format, text, error);
     case 'o':
-        return set_name(&options->output, "--output", text, error);
+        return options_set_name(&options->output, "--output", text, error);
     case OPTION_SORT:
-        return set_name(&query->sort, "--sort", text, error);
+        return options_set_name(&query->sort, "--sort", text, error);
     case OPTION_LIMIT:
         return set_limit(&query->limit, text, error);
     case OPTION_BY:
         return set_grouping(&query->by, text, error);
     case OPTION_FOCUS:
-        return set_name(&query->focus, "--focus", text, error);
+        return options_set_name(&query->focus, "--focus", text, error);
     case OPTION_TREE:
         return set_flag(&query->tree);
     case OPTION_NO_IDLE_SPLIT:
@@ -266,29 +267,43 @@ static int apply(struct options *options, int key, const char *text, struct erro
 static error_t on_option(int key, char *text, struct argp_state *state)
 {
     const struct parse *parse = state->input;
-    return -apply(parse->options, key, text, parse->error);
+    return -(parse->own ? parse->own->apply : options_apply)(parse->options, key, text,
+                                                             parse->error);
+}
+
+// A growable array. A command's own options follow those that say whom to profile, and how.
+static struct argp_option *options_offered(const struct command *command)
+{
+    struct argp_option *offered = NULL;
+    const struct argp_option *own = command->own ? command->own->offered : NULL;
+    for (size_t i = 0; i < COUNT_OF(known_options); i++) {
+        while (known_options[i].group == OPTIONS_OUTPUT && own && own->doc)
+            arrput(offered, *own++);
+        if (known_options[i].group & command->options)
+            arrput(offered, known_options[i].argp);
+    }
+    arrput(offered, (struct argp_option){0});
+    return offered;
 }
 
 static int run_argp(const struct command *command, int argc, char **argv, struct parse *parse)
 {
-    struct argp_option offered[COUNT_OF(known_options) + 1] = {0};
-    for (size_t i = 0, count = 0; i < COUNT_OF(known_options); i++) {
-        if (known_options[i].group & command->options)
-            offered[count++] = known_options[i].argp;
-    }
+    SCOPED(arrfree) struct argp_option *offered = options_offered(command);
+    const char *operands = command->own ? command->own->operands : NULL;
     SCOPED(free) char *doc = xasprintf("%s\vExamples:\n%s", command->summary, command->examples);
     SCOPED(free) char *name = xasprintf("bpfprof %s", command->name);
     SCOPED(free) char **words = xcalloc((size_t)argc + 1, sizeof *words);
     memcpy(words, argv, (size_t)argc * sizeof *words);
     words[0] = name;
-    const struct argp argp = {offered, on_option,
-                              command->options & OPTIONS_TARGETS ? "[-- COMMAND...]" : NULL, doc};
+    const struct argp argp = {
+        offered, on_option, command->options & OPTIONS_TARGETS ? "[-- COMMAND...]" : operands, doc};
     argp_err_exit_status = EXIT_USAGE;
     return -argp_parse(&argp, argc, words, ARGP_IN_ORDER, NULL, parse);
 }
 
-static int check_targets(const struct targets *targets, struct error *error)
+int options_check_targets(const struct options *options, struct error *error)
 {
+    const struct targets *targets = &options->session.targets;
     bool chosen = targets->pid_count || targets->tid_count || targets->cgroup;
     if (targets->command && !targets->command[0])
         return error_set(error, EINVAL, "no command after --");
@@ -305,8 +320,22 @@ static int check_targets(const struct targets *targets, struct error *error)
     return 0;
 }
 
-static int check_output(const struct command *command, const struct options *options,
-                        struct error *error)
+int options_check_query(const struct options *options, struct error *error)
+{
+    const struct format *format = options->format;
+    const struct query *query = &options->query;
+    if ((format->stacks_only || format->whole_profile) &&
+        (query->sort || query->limit || query->focus || query->tree ||
+         (query->by != BY_FUNCTION && query->by != BY_STACK)))
+        return error_set(error, EINVAL,
+                         "%s output holds every stack, so it takes no --sort, --limit, --by, "
+                         "--focus or --tree",
+                         format->name);
+    return 0;
+}
+
+int options_check_output(const struct view *view, const struct options *options,
+                         struct error *error)
 {
     const struct format *format = options->format;
     const struct query *query = &options->query;
@@ -314,16 +343,12 @@ static int check_output(const struct command *command, const struct options *opt
         return error_set(error, EINVAL,
                          "%s output needs -o FILE, since the command keeps standard output",
                          format->name);
-    if (format->stacks_only && !command->view->measures)
+    if (format->stacks_only && !view->measures)
         return error_set(error, EINVAL, "%s output holds stacks, and `%s` takes none", format->name,
-                         command->name);
-    if (format->stacks_only && (query->sort || query->limit || query->focus || query->tree ||
-                                (query->by != BY_FUNCTION && query->by != BY_STACK)))
-        return error_set(error, EINVAL,
-                         "%s output holds every stack, so it takes no --sort, --limit, --by, "
-                         "--focus or --tree",
-                         format->name);
-    return view_check(command->view, query, error);
+                         view->name);
+    if (options_check_query(options, error) < 0)
+        return -EINVAL;
+    return view_check(view, query, error);
 }
 
 static int check_examination(const struct command *command, const struct options *options,
@@ -367,17 +392,22 @@ int options_parse(const struct command *command, int argc, char **argv, struct o
     if (own < argc)
         options->session.targets.command = &argv[own + 1];
     error_set(error, EINVAL, "cannot read the command line");
-    if (run_argp(command, own, argv, &(struct parse){options, error}) < 0)
+    if (run_argp(command, own, argv, &(struct parse){command->own, options, error}) < 0)
         return -EINVAL;
     settle_defaults(command, options);
+    if (command->own)
+        return command->own->settle(command, options, error);
     if (command->options & OPTIONS_EXAMINED)
         return check_examination(command, options, error);
-    int status = check_targets(&options->session.targets, error);
-    return status < 0 ? status : check_output(command, options, error);
+    int status = options_check_targets(options, error);
+    return status < 0 ? status : options_check_output(command->view, options, error);
 }
 
 void options_clear(struct options *options)
 {
     arrfree(options->pids);
     arrfree(options->tids);
+    arrfree(options->replay.files);
+    free(options->record.path);
+    free(options->record.directory);
 }

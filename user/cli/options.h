@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "cli/settings.h"
 #include "collect/session.h"
 #include "format/format.h"
 
@@ -14,10 +15,36 @@ struct options {
     bool batch;
     uint64_t count; // of intervals; 0 for no limit
     uint64_t interval_ns;
+    struct record_settings record;
+    struct replay_settings replay; // of `report` and `diff`
     // What session.targets points to.
     pid_t *pids;
     pid_t *tids;
 };
+
+// Keys of options that have no letter.
+enum {
+    OPTION_BY = 0xfff,
+    FIRST_OWN_OPTION,
+};
+
+// What only one command takes.
+struct own_options {
+    const struct argp_option *offered; // ends in one with no text
+    const char *operands;              // for the usage line
+    // Gets every option and operand, and hands the shared ones to options_apply.
+    int (*apply)(struct options *options, int key, const char *text, struct error *error);
+    // Checks and completes the whole command line.
+    int (*settle)(const struct command *command, struct options *options, struct error *error);
+};
+
+// The parts of parsing that those two may use.
+int options_apply(struct options *options, int key, const char *text, struct error *error);
+int options_set_name(const char **slot, const char *option, const char *text, struct error *error);
+int options_check_targets(const struct options *options, struct error *error);
+int options_check_query(const struct options *options, struct error *error);
+int options_check_output(const struct view *view, const struct options *options,
+                         struct error *error);
 
 // argv[0] is the command's name, and argv must outlive the options. Returns -EINVAL for wrong
 // usage; but argp itself ends the program on --help, and on an option that it does not know.

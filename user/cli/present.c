@@ -17,7 +17,7 @@ int present(const struct view *view, const struct profile *profile, const struct
         return status;
     array_foreach (warning, report->warnings)
         complain("warning: %s", *warning);
-    if (options->format->stacks_only)
+    if (options->format->stacks_only || options->format->whole_profile)
         summary_write(stderr, &report->quality, line_width(STDERR_FILENO));
     return 0;
 }

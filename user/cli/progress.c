@@ -9,7 +9,7 @@
 
 #define ERASE_LINE "\r\033[K"
 
-static void draw(struct progress *progress, const char *text)
+void progress_show(struct progress *progress, const char *text)
 {
     // A job in the background would write over the shell's prompt.
     pid_t foreground = progress->enabled ? tcgetpgrp(STDERR_FILENO) : -1;
@@ -27,11 +27,11 @@ struct progress progress_start(const struct session_options *options)
         .enabled = isatty(STDERR_FILENO) && !dumb && !options->targets.command,
         .duration_ns = options->duration_ns,
     };
-    draw(&progress, "Profiling. Ctrl-C stops and shows the results.");
+    progress_show(&progress, "Profiling. Ctrl-C stops and shows the results.");
     return progress;
 }
 
-static void give_new_warnings(struct progress *progress, const struct profile *so_far)
+void progress_warn(struct progress *progress, const struct profile *so_far)
 {
     const struct table *warnings = profile_table(so_far, &warnings_schema);
     while (progress->warnings_given < table_rows(warnings)) {
@@ -43,7 +43,7 @@ static void give_new_warnings(struct progress *progress, const struct profile *s
 
 void progress_update(struct progress *progress, const struct profile *so_far)
 {
-    give_new_warnings(progress, so_far);
+    progress_warn(progress, so_far);
     char line[160];
     size_t threads = table_rows(profile_table(so_far, &threads_schema));
     snprintf(line, sizeof line,
@@ -51,7 +51,7 @@ void progress_update(struct progress *progress, const struct profile *so_far)
              threads == 1 ? "" : "s", duration_text(profile_span(so_far).duration_ns).text,
              progress->duration_ns ? " of " : "",
              progress->duration_ns ? duration_text(progress->duration_ns).text : "");
-    draw(progress, line);
+    progress_show(progress, line);
 }
 
 void progress_erase(struct progress *progress)

@@ -16,4 +16,8 @@ struct progress progress_start(const struct session_options *options);
 // `so_far` is all the intervals up to now, merged.
 void progress_update(struct progress *progress, const struct profile *so_far);
 
+// Its two halves, for a command with a line of its own.
+void progress_warn(struct progress *progress, const struct profile *so_far);
+void progress_show(struct progress *progress, const char *text);
+
 void progress_erase(struct progress *progress);

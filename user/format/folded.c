@@ -1,4 +1,6 @@
-// Stacks as lines of "process;root;...;leaf MICROSECONDS", for flame graph tools.
+// Stacks as lines of "process;root;...;leaf MICROSECONDS", for flame graph tools. A diff has
+// two values, the old and the new.
+#include "analysis/comparison.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/interner.h"
@@ -6,6 +8,7 @@
 #include "format/format.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum part {
     PART_NAME,
@@ -21,7 +24,9 @@ struct folder {
     struct interner words;
     uint32_t *word_of; // by string and part: one more than the word's id, or 0
     struct interner lines;
-    uint64_t *ns_of_line;
+    uint64_t *ns_of_line; // for each line, one for each side
+    enum side side;       // of `profile`; a diff's old side is added last
+    double old_scale;
 };
 
 // Readers split a line at semicolons, and take a space and a number at its end for a value.
@@ -77,34 +82,51 @@ static void add_sample(struct folder *folder, const struct sample *sample)
     if (sample->is_wait)
         arrput(words, word_for(folder, sample->reason, PART_WAIT));
     uint32_t line = interner_add(&folder->lines, words, arrlenu(words) * sizeof *words);
-    if (line >= arrlenu(folder->ns_of_line))
+    while (arrlenu(folder->ns_of_line) < ((size_t)line + 1) * SIDES)
         arrput(folder->ns_of_line, 0);
-    folder->ns_of_line[line] += sample->ns;
+    folder->ns_of_line[(size_t)line * SIDES + folder->side] += sample->ns;
 }
 
 static void write_line(FILE *out, const struct folder *folder, uint32_t line)
 {
-    uint64_t us = (folder->ns_of_line[line] + NS_PER_US / 2) / NS_PER_US;
+    const uint64_t *ns = &folder->ns_of_line[(size_t)line * SIDES];
+    uint64_t us = (ns[SIDE_NEW] + NS_PER_US / 2) / NS_PER_US;
+    double old_us = round((double)ns[SIDE_OLD] * folder->old_scale / NS_PER_US);
     const uint32_t *words = interner_bytes(&folder->lines, line);
     size_t count = interner_size(&folder->lines, line) / sizeof *words;
-    if (!us)
+    if (!us && old_us < 1)
         return;
     for (size_t i = 0; i < count; i++) {
         fputs(interner_bytes(&folder->words, words[i]), out);
         fputc(i + 1 < count ? ';' : ' ', out);
     }
+    if (folder->side == SIDE_OLD)
+        fprintf(out, "%.0f ", old_us);
     fprintf(out, "%" PRIu64 "\n", us);
+}
+
+static void add_profile(struct folder *folder, const struct profile *profile, enum side side,
+                        enum measures measures)
+{
+    size_t strings = profile_counts(profile).strings;
+    SCOPED(arrfree) struct sample *samples = samples_of(profile, measures);
+    folder->profile = profile;
+    folder->side = side;
+    folder->word_of = xcalloc(strings * PART_KINDS, sizeof *folder->word_of);
+    array_foreach (sample, samples)
+        add_sample(folder, sample);
+    free(TAKE(folder->word_of));
 }
 
 static void write_folded(FILE *out, const struct results *results)
 {
-    size_t strings = profile_counts(results->profile).strings;
-    SCOPED(free) uint32_t *word_of = xcalloc(strings * PART_KINDS, sizeof *word_of);
-    SCOPED(arrfree) struct sample *samples = samples_of(results->profile, results->measures);
-    struct folder folder = {.profile = results->profile, .word_of = word_of};
-    array_foreach (sample, samples)
-        add_sample(&folder, sample);
-    for (uint32_t line = 0; line < arrlenu(folder.ns_of_line) && !ferror(out); line++)
+    struct folder folder = {0};
+    add_profile(&folder, results->profile, SIDE_NEW, results->measures);
+    if (results->baseline) {
+        add_profile(&folder, results->baseline, SIDE_OLD, results->measures);
+        folder.old_scale = comparison_scale(results->baseline, results->profile);
+    }
+    for (uint32_t line = 0; line < arrlenu(folder.ns_of_line) / SIDES && !ferror(out); line++)
         write_line(out, &folder, line);
     interner_clear(&folder.words);
     interner_clear(&folder.lines);

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-const struct format *const all_formats[] = {&text_format, &json_format, &folded_format, NULL};
+const struct format *const all_formats[] = {&text_format, &json_format, &folded_format,
+                                            &recording_format, NULL};
 
 struct timeline *timeline_for(const struct format *format)
 {

@@ -23,6 +23,7 @@ struct format {
     const char *extensions[3]; // ends in NULL
     bool digest;               // what the report's query should ask for
     bool stacks_only;          // it holds the profile's stacks, and nothing of the report
+    bool whole_profile;        // it holds all of the profile, and nothing of the report
     bool wants_timeline;
     // A failure shows in ferror(out).
     void (*write)(FILE *out, const struct results *results);
@@ -31,6 +32,7 @@ struct format {
 extern const struct format text_format;
 extern const struct format json_format;
 extern const struct format folded_format;
+extern const struct format recording_format;
 
 // Ends in NULL.
 extern const struct format *const all_formats[];

@@ -29,6 +29,8 @@ static json_t *cell_value(enum column_type type, const struct cell *cell)
         return text_value(cell->text);
     if (type == COLUMN_FLAG && cell->number != VALUE_UNKNOWN)
         return json_boolean(cell->number);
+    if (cell->is_negative)
+        return json_integer(-(json_int_t)cell->number);
     if (type != COLUMN_STACK)
         return number_value(cell->number);
     json_t *names = json_array();

@@ -23,14 +23,16 @@ static char *value_text(const struct column *column, const struct cell *cell)
         return xstrdup("n/a");
     if (column->as_percent)
         return xasprintf("%.1f", 100.0 * (double)cell->number / (double)MAX(column->whole, 1));
-    const char *bound = cell->is_bound ? "<= " : "";
+    const char *prefix = cell->is_bound ? "<= " : "";
+    if (column->is_change && cell->number)
+        prefix = cell->is_negative ? "-" : "+";
     switch (type) {
     case COLUMN_NANOSECONDS:
-        return xasprintf("%s%s", bound, duration_text(cell->number).text);
+        return xasprintf("%s%s", prefix, duration_text(cell->number).text);
     case COLUMN_BYTES:
-        return xasprintf("%s%s", bound, bytes_text(cell->number).text);
+        return xasprintf("%s%s", prefix, bytes_text(cell->number).text);
     case COLUMN_COUNT:
-        return xasprintf("%s%s", bound, count_text(cell->number).text);
+        return xasprintf("%s%s", prefix, count_text(cell->number).text);
     case COLUMN_FLAG:
         return xstrdup(cell->number ? "yes" : "no");
     default:

@@ -24,6 +24,7 @@ struct decoder {
     struct dictionaries dictionaries;
     struct binding *bindings;
     uint64_t rows; // in this chunk
+    const struct schema **schemas_read;
 };
 
 // A field that the file lacks has no column, and reads as 0.
@@ -44,6 +45,7 @@ void decoder_free(struct decoder *decoder)
 {
     dictionaries_clear(&decoder->dictionaries);
     arrfree(decoder->bindings);
+    arrfree(decoder->schemas_read);
     free(decoder);
 }
 
@@ -53,8 +55,17 @@ void decoder_start_segment(struct decoder *decoder)
     arrfree(decoder->bindings);
 }
 
-// Roughly, as the decoder would have counted it.
-static uint64_t bytes_held(const struct profile *profile)
+int check_loaded_bytes(uint64_t bytes, struct error *error)
+{
+    if (bytes <= MAX_LOADED_BYTES)
+        return 0;
+    return error_set(
+        error, E2BIG,
+        "it would take more than the limit of %d GiB of memory: choose a part with --from and --to",
+        (int)(MAX_LOADED_BYTES >> 30));
+}
+
+uint64_t loaded_bytes(const struct profile *profile)
 {
     struct profile_counts counts = profile_counts(profile);
     uint64_t entries = (uint64_t)counts.strings + counts.frames + counts.stacks + counts.threads;
@@ -69,7 +80,16 @@ static uint64_t bytes_held(const struct profile *profile)
 void decoder_set_target(struct decoder *decoder, struct profile *into)
 {
     dictionaries_set_target(&decoder->dictionaries, into);
-    decoder->dictionaries.imported_bytes = into ? bytes_held(into) : 0;
+    decoder->dictionaries.imported_bytes = into ? loaded_bytes(into) : 0;
+}
+
+bool decoder_has_read(const struct decoder *decoder, const struct schema *schema)
+{
+    array_foreach (read, decoder->schemas_read) {
+        if (*read == schema)
+            return true;
+    }
+    return false;
 }
 
 static int cut_short(struct error *error)
@@ -181,12 +201,7 @@ static int read_row(struct decoder *decoder, struct block *block, struct table *
     table_add(table, numbers, numbers + binding->schema->key_count);
     if (table_rows(table) > rows)
         dictionaries->imported_bytes += ROW_OVERHEAD_BYTES + binding->width * sizeof *numbers;
-    if (dictionaries->imported_bytes > MAX_LOADED_BYTES)
-        return error_set(error, E2BIG,
-                         "it would take more than the limit of %d GiB of memory: choose a part "
-                         "with --from and --to",
-                         (int)(MAX_LOADED_BYTES >> 30));
-    return 0;
+    return check_loaded_bytes(dictionaries->imported_bytes, error);
 }
 
 static int read_block(struct decoder *decoder, const struct binding *binding, struct cursor *cursor,
@@ -201,6 +216,8 @@ static int read_block(struct decoder *decoder, const struct binding *binding, st
     if (binding->schema && rows > MAX_CHUNK_ROWS - decoder->rows)
         return error_set(error, EBADMSG, "a chunk has more than %u rows", MAX_CHUNK_ROWS);
     decoder->rows += binding->schema ? rows : 0;
+    if (binding->schema && !decoder_has_read(decoder, binding->schema))
+        arrput(decoder->schemas_read, binding->schema);
     struct table *table = binding->schema ? profile_add_table(into, binding->schema) : NULL;
     for (uint64_t row = 0; row < rows && status == 0; row++)
         status =

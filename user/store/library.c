@@ -4,11 +4,14 @@
 #include "base/interner.h"
 #include "profile/merge.h"
 #include "profile/tables.h"
+#include "store/decoder.h"
 #include "store/reader.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <sys/param.h>
+
+static const struct schema *const stack_schemas[] = {&cpu_schema, &waits_schema};
 
 struct library {
     struct reader **readers; // the earliest first
@@ -26,6 +29,8 @@ struct load {
     struct sightings earlier;
     struct sightings current;
     bool overlaps;
+    size_t rows_when_measured;
+    const char *lacking[COUNT_OF(stack_schemas)]; // the path of a recording without each
 };
 
 // One interval on its way into the merged profile.
@@ -221,9 +226,15 @@ static int read_apart(struct load *load, struct reader *reader, size_t position,
     reader_set_target(reader, interval);
     profile_set_span(interval, reader_intervals(reader)[position].chunk.span);
     int status = reader_read(reader, position, error);
-    if (status == 0)
-        take_interval(load, interval);
-    return status;
+    if (status < 0)
+        return status;
+    take_interval(load, interval);
+    // Measuring takes a while, so it waits for growth.
+    size_t rows = profile_rows(load->merged);
+    if (rows <= load->rows_when_measured + load->rows_when_measured / 8)
+        return 0;
+    load->rows_when_measured = rows;
+    return check_loaded_bytes(loaded_bytes(load->merged), error);
 }
 
 __attribute__((format(printf, 2, 3))) static void warn(const struct load *load, const char *format,
@@ -247,6 +258,11 @@ static int load_recording(struct load *load, struct reader *reader, bool apart, 
     for (size_t i = 0; i < arrlenu(intervals) && status == 0; i++) {
         if (holds(load->loading->range, intervals[i].chunk.span))
             status = apart ? read_apart(load, reader, i, error) : reader_read(reader, i, error);
+    }
+    for (size_t i = 0; i < COUNT_OF(stack_schemas); i++) {
+        if (selected_in(reader, load->loading->range).to_ns &&
+            !reader_has_read(reader, stack_schemas[i]))
+            load->lacking[i] = reader_path(reader);
     }
     reader_finish(reader);
     if (reader_state(reader) != RECORDING_FINISHED)
@@ -284,6 +300,11 @@ int library_load(struct library *library, const struct loading *loading, struct 
         struct reader *reader = library->readers[i];
         bool apart = loading->on_interval || overlaps_another(library, reader);
         status = load_recording(&load, reader, apart, error);
+    }
+    for (size_t i = 0; i < COUNT_OF(stack_schemas); i++) {
+        if (load.lacking[i] && profile_table(merged, stack_schemas[i]))
+            warn(&load, "%s has no stacks for %s, so those are from the other recordings only",
+                 load.lacking[i], stack_schemas[i]->name);
     }
     sightings_clear(&load.earlier);
     profile_set_span(merged, covered_span(library, loading->range));

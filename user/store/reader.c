@@ -53,15 +53,27 @@ static bool only_zeros_from(const struct reader *reader, uint64_t offset)
     return size == 0;
 }
 
+// One recording may follow the end of another.
+static int scan_sequel(struct reader *reader, struct error *error)
+{
+    uint8_t header[FILE_HEADER_BYTES];
+    ssize_t size = pread(reader->fd, header, sizeof header, (off_t)reader->scanned);
+    if (size < 0)
+        return cannot_read(reader, error);
+    if (file_header_check(header, (size_t)size, error) < 0)
+        return refuse(reader, -EBADMSG, reader->scanned, error);
+    reader->scanned += sizeof header;
+    reader->finished = false;
+    return 1;
+}
+
 // Returns 1 if there was another whole chunk.
 static int scan_chunk(struct reader *reader, uint64_t file_size, struct error *error)
 {
     uint8_t header[CHUNK_HEADER_BYTES];
     struct stored_interval found = {.offset = reader->scanned};
-    if (reader->finished && found.offset < file_size) {
-        error_set(error, EBADMSG, "something follows its end");
-        return refuse(reader, -EBADMSG, found.offset, error);
-    }
+    if (reader->finished)
+        return found.offset < file_size ? scan_sequel(reader, error) : 0;
     if (found.offset + sizeof header > file_size)
         return 0;
     ssize_t size = pread(reader->fd, header, sizeof header, (off_t)found.offset);
@@ -167,6 +179,11 @@ enum recording_state reader_state(const struct reader *reader)
 const struct stored_interval *reader_intervals(const struct reader *reader)
 {
     return reader->intervals;
+}
+
+bool reader_has_read(const struct reader *reader, const struct schema *schema)
+{
+    return decoder_has_read(reader->decoder, schema);
 }
 
 void reader_set_target(struct reader *reader, struct profile *into)

@@ -37,5 +37,7 @@ const struct stored_interval *reader_intervals(const struct reader *reader);
 void reader_set_target(struct reader *reader, struct profile *into);
 // Adds an interval's rows to the target. Positions must rise from call to call, and may skip.
 int reader_read(struct reader *reader, size_t position, struct error *error);
+// Whether any interval that was read has this table.
+bool reader_has_read(const struct reader *reader, const struct schema *schema);
 // Frees what reading took. Nothing more can be read.
 void reader_finish(struct reader *reader);

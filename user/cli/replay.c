@@ -1,0 +1,111 @@
+#include "cli/replay.h"
+
+#include "analysis/diff.h"
+#include "base/array.h"
+#include "cli/message.h"
+#include "cli/present.h"
+#include "cli/selection.h"
+#include "profile/tables.h"
+
+static const struct view *const views_by_measures[] = {
+    &threads_view, [MEASURE_CPU] = &cpu_view, [MEASURE_WAIT] = &offcpu_view,
+    [MEASURE_BOTH] = &wall_view};
+
+// While profiling they are given as they arise, so no view or format gives them again.
+static void give_warnings(const struct profile *profile, const char *prefix)
+{
+    const struct table *warnings = profile_table(profile, &warnings_schema);
+    for (size_t row = 0; row < table_rows(warnings); row++)
+        complain("warning: %s%s", prefix,
+                 profile_string(profile, (string_id)*table_keys(warnings, row)));
+}
+
+static int check_recorded(const struct view *view, struct profile *profile, const char *who,
+                          struct error *error)
+{
+    enum measures missing = view->measures & ~measures_held(profile);
+    if (missing)
+        return refuse_missing(who, missing, error);
+    if (view == &threads_view && !profile_table(profile, &stack_use_schema))
+        profile_warn(profile, "stack use was not recorded; `bpfprof record --stack-use` takes it");
+    return 0;
+}
+
+static int exit_status_of(int status, const struct error *error)
+{
+    if (status == 0)
+        return EXIT_DONE;
+    complain("%s", error->text);
+    return EXIT_FAILED;
+}
+
+int report_run(__attribute__((unused)) const struct command *command, const struct options *options)
+{
+    const struct replay_settings *replay = &options->replay;
+    struct error error;
+    SCOPED(output_close) struct output output = {.fd = -1};
+    SCOPED(timeline_free) struct timeline *timeline = timeline_for(options->format);
+    SCOPED(profile_free) struct profile *profile = NULL;
+    struct selection selection = {replay->files, arrlenu(replay->files), replay->cut,
+                                  &replay->filter, timeline};
+    int status = output_open(&output, options->output, &error);
+    if (status == 0)
+        status = selection_load(&selection, &profile, &error);
+    if (status < 0)
+        return exit_status_of(status, &error);
+    const struct view *view =
+        replay->view ? replay->view : views_by_measures[measures_held(profile)];
+    if (options_check_output(view, options, &error) < 0) {
+        complain("%s", error.text);
+        return EXIT_USAGE;
+    }
+    status = check_recorded(view, profile,
+                            selection.file_count == 1 ? replay->files[0] : "these files", &error);
+    give_warnings(profile, "");
+    if (status == 0)
+        status = present(view, profile, timeline, options, &output, &error);
+    return exit_status_of(status, &error);
+}
+
+static int compare(const struct profile *old, const struct profile *new,
+                   const struct options *options, struct output *output, struct error *error)
+{
+    const struct replay_settings *replay = &options->replay;
+    enum measures measures =
+        replay->view ? replay->view->measures : measures_held(old) & measures_held(new);
+    if (!measures) // they have nothing in common
+        measures = measures_held(new) ? measures_held(new) : MEASURE_BOTH;
+    if (measures & ~measures_held(new))
+        return refuse_missing(replay->files[1], measures & ~measures_held(new), error);
+    if (measures & ~measures_held(old))
+        return refuse_missing(replay->files[0], measures & ~measures_held(old), error);
+    SCOPED(report_free) struct report *report = NULL;
+    int status = diff_report(old, new, measures, &options->query, &report, error);
+    if (status < 0)
+        return status;
+    give_warnings(new, "NEW: ");
+    array_foreach (warning, report->warnings)
+        complain("warning: %s", *warning);
+    struct results results = {new, report, measures, line_width(output->fd), .baseline = old};
+    return output_write(output, options->format, &results, error);
+}
+
+int diff_run(__attribute__((unused)) const struct command *command, const struct options *options)
+{
+    const struct replay_settings *replay = &options->replay;
+    struct error error;
+    SCOPED(output_close) struct output output = {.fd = -1};
+    SCOPED(profile_free) struct profile *old = NULL;
+    SCOPED(profile_free) struct profile *new = NULL;
+    int status = output_open(&output, options->output, &error);
+    if (status == 0)
+        status = selection_load(
+            &(struct selection){&replay->files[0], 1, replay->old_cut, &replay->filter}, &old,
+            &error);
+    if (status == 0)
+        status = selection_load(
+            &(struct selection){&replay->files[1], 1, replay->cut, &replay->filter}, &new, &error);
+    if (status == 0)
+        status = compare(old, new, options, &output, &error);
+    return exit_status_of(status, &error);
+}

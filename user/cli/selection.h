@@ -1,0 +1,23 @@
+// The part of some recordings that the command line asks for.
+#pragma once
+
+#include "cli/settings.h"
+#include "profile/timeline.h"
+
+struct selection {
+    const char *const *files;
+    size_t file_count;
+    struct time_cut cut;
+    const struct filter *filter;
+    struct timeline *timeline; // is given each interval, if not NULL
+};
+
+// Fails if nothing is left, and says what there is.
+int selection_load(const struct selection *selection, struct profile **profile,
+                   struct error *error);
+
+// The kinds of stacks that a profile has.
+enum measures measures_held(const struct profile *profile);
+
+// Says that `who` lacks these kinds of stacks, and how to get them.
+int refuse_missing(const char *who, enum measures missing, struct error *error);

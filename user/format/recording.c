@@ -1,0 +1,18 @@
+// A profile as a recording of one interval.
+#include "base/array.h"
+#include "format/format.h"
+#include "store/chunk.h"
+#include "store/encoder.h"
+
+static void write_recording(FILE *out, const struct results *results)
+{
+    SCOPED(encoder_free) struct encoder *encoder = encoder_new();
+    SCOPED(arrfree) uint8_t *bytes = NULL;
+    file_header_append(&bytes);
+    if (encoder_append_fitted(encoder, results->profile, SIZE_MAX, &bytes))
+        chunk_append(&bytes, (struct chunk){.kind = CHUNK_END}, NULL, 0);
+    fwrite(bytes, 1, arrlenu(bytes), out);
+}
+
+const struct format recording_format = {
+    "bpfprof", {".bpfprof"}, .whole_profile = true, .write = write_recording};
