@@ -46,6 +46,11 @@ static __always_inline __u64 thread_pointer_of(const struct task_struct *task)
     return arm64->thread.uw.tp_value;
 }
 
+static __always_inline bool is_in_exec(const struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD(task, in_execve); // NOLINT(*.Assign): it has one of four sizes
+}
+
 static __always_inline __u64 fault_count(const struct task_struct *task)
 {
     return task->min_flt + task->maj_flt;
@@ -194,7 +199,7 @@ static __always_inline void note_fault(struct stack_marks *marks, struct task_st
                                        __u64 address)
 {
     struct stack_block *block = &marks->block;
-    if (block->kind == STACK_NOT_FOUND || BPF_CORE_READ_BITFIELD(task, in_execve) || !task->mm)
+    if (block->kind == STACK_NOT_FOUND || is_in_exec(task) || !task->mm)
         return;
     if (block->kind == STACK_UNSOUGHT)
         find_stack(task, block);
@@ -275,7 +280,7 @@ int visit_stacks(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct stack_use_event event;
-    if (!task || task->flags & PF_EXITING || BPF_CORE_READ_BITFIELD(task, in_execve) ||
+    if (!task || task->flags & PF_EXITING || is_in_exec(task) ||
         !describe_stack(&event, create_stack_state(task), task))
         return 0;
     // It may have grown. If it is unsought, this is for user space to fall back on.
