@@ -85,3 +85,29 @@ def test_throttled_time_is_run_queue_time(run):
     truth = run.truth["spinner-0"]
     assert truth.runq_ns > 0.5 * truth.wall_ns
     run.assert_thread_adds_up("spinner-0", 0.05)
+
+
+CONTAINER = "0123456789abcdef" * 4
+
+
+@script(f"""
+    mkdir -p /sys/fs/cgroup/pods/docker-{CONTAINER}.scope /sys/fs/cgroup/pods/plain
+    attach wall --cgroup /sys/fs/cgroup/pods --by cgroup -f json
+    in_cgroup pods/docker-{CONTAINER}.scope phases 300
+    rmdir /sys/fs/cgroup/pods/docker-{CONTAINER}.scope
+    in_cgroup pods/plain sleep 0.1
+    detach
+""")
+def test_time_is_grouped_by_cgroup_even_one_that_is_gone(run):
+    path = f"/pods/docker-{CONTAINER}.scope"
+    groups = {row["cgroup"]: row for row in run.report["groups"]}
+    assert {name: row["container_id"] for name, row in groups.items()} == {
+        path: CONTAINER, "/pods/plain": None}
+    assert groups[path]["wait_ns"] >= 0.95 * run.truth["doze"].wait_ns
+    assert run.report.thread(run.truth["doze"].tid)["container_id"] == CONTAINER
+
+
+@script("bpfprof doctor >&3")
+def test_doctor_finds_nothing_missing(guest):
+    assert guest.status == 0, guest.stdout
+    assert "by a kprobe" in guest.stdout and "Every command can run here." in guest.stdout
