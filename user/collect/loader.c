@@ -2,9 +2,11 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "collect/host.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <string.h>
 
 #define ITERATOR_READ_BYTES 32768
@@ -19,7 +21,10 @@ __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_
 int loader_open(struct loader *loader, bool verbose, struct error *error)
 {
     libbpf_set_print(verbose ? print_libbpf : NULL);
-    *loader = (struct loader){.programs = programs__open()};
+    // Without a path, libbpf seeks absent types in modules, which only CAP_SYS_ADMIN may list.
+    LIBBPF_OPTS(bpf_object_open_opts, options,
+                .btf_custom_path = host_has_capability(CAP_SYS_ADMIN) ? NULL : KERNEL_BTF);
+    *loader = (struct loader){.programs = programs__open_opts(&options)};
     if (!loader->programs)
         return error_from_errno(error, "cannot open the BPF programs");
     struct bpf_program *program = NULL;
