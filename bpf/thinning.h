@@ -17,6 +17,7 @@
 // Many threads can add up to a storm, so each CPU widens the gap to hold its own rate of stacks
 // between about 125 and 500 a second. At 10 to 20 us each, that is under 1% of the CPU.
 #define WINDOW_STACKS 128
+#define BURST_WINDOWS 8 // a burst this long changes nothing
 #define SHORTEST_WINDOW_NS (1ULL << 28)
 #define LONGEST_WINDOW_SHIFT 30
 
@@ -26,8 +27,12 @@ static __always_inline void adjust_gap(struct cpu_state *cpu, __u64 now)
     __u64 quiet_windows = window >> LONGEST_WINDOW_SHIFT;
     if (++cpu->window_stacks < WINDOW_STACKS && !quiet_windows)
         return;
-    if (window < SHORTEST_WINDOW_NS && cpu->gap_raised < MOST_DOUBLINGS)
-        cpu->gap_raised++;
+    cpu->backlog_ns = elapsed(window, cpu->backlog_ns + cpu->window_stacks *
+                                                            (SHORTEST_WINDOW_NS / WINDOW_STACKS));
+    if (cpu->backlog_ns > BURST_WINDOWS * SHORTEST_WINDOW_NS) {
+        cpu->backlog_ns = BURST_WINDOWS * SHORTEST_WINDOW_NS;
+        cpu->gap_raised += cpu->gap_raised < MOST_DOUBLINGS;
+    }
     cpu->gap_raised -= least(quiet_windows, cpu->gap_raised);
     cpu->window_start = now;
     cpu->window_stacks = 0;

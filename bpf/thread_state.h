@@ -14,12 +14,21 @@ enum membership {
     MEMBER_SCOPE,   // while it is in the cgroup or the PID namespace
 };
 
+// The kernel's own counts at a switch. Kernels can skip a hook; these show that, and make up for
+// it.
+struct sighting {
+    __u64 time;
+    __u64 cpu_ns;
+    __u64 run_delay;
+    __u64 voluntary_switches;
+    __u64 switches;
+};
+
 struct thread_state {
     // Used at every switch.
     __u64 off_since;     // 0 while on a CPU
     __u64 charged_until; // how much of the wait is in the sums; 0 while on a CPU
-    __u64 switches;      // the kernel's count as it left, which shows a missed event
-    __u64 delay_mark;    // the kernel's run-queue delay as it left
+    struct sighting last_seen;
     __u64 wait_flags;
     __u64 runq_ns;
     __u64 blocked_ns;
@@ -29,7 +38,7 @@ struct thread_state {
     struct sum due; // for the resume hook to charge
 
     struct thread_identity identity;
-    __u32 membership;
+    __u32 membership; // set last: until then the rest is not ready
     __u64 adopted_at;
     __u64 exited_at;
     __u64 accounted_at_exit;
@@ -96,14 +105,51 @@ static __always_inline __u64 flags_of_wait(__u32 task_state, bool preempted)
     return task_state & TASK_UNINTERRUPTIBLE ? WAIT_FLAG_UNINTERRUPTIBLE : 0;
 }
 
+static __always_inline void sight(struct thread_state *state, const struct task_struct *task,
+                                  __u64 now)
+{
+    state->last_seen = (struct sighting){.time = now,
+                                         .cpu_ns = task->se.sum_exec_runtime,
+                                         .run_delay = run_delay_until(task, now),
+                                         .voluntary_switches = task->nvcsw,
+                                         .switches = switch_count(task)};
+}
+
+static __always_inline void open_wait(struct thread_state *state, __u64 since, __u64 flags)
+{
+    state->wait_flags = flags;
+    state->charged_until = since;
+    WRITE_ONCE(state->off_since, since);
+}
+
 static __always_inline void begin_wait(struct thread_state *state, const struct task_struct *task,
                                        __u64 now, __u64 flags)
 {
-    state->switches = switch_count(task);
-    state->delay_mark = task->sched_info.run_delay;
-    state->wait_flags = flags;
-    state->charged_until = now;
-    WRITE_ONCE(state->off_since, now);
+    sight(state, task, now);
+    open_wait(state, now, flags);
+}
+
+// Whether the thread is in the wait that off_since says that it is in.
+static __always_inline bool is_in_known_wait(const struct thread_state *state,
+                                             const struct task_struct *task)
+{
+    return READ_ONCE(state->off_since) && state->last_seen.switches == switch_count(task);
+}
+
+// For a thread that is off its CPU. If the one switch that took it off went unseen, that was when
+// its run time stopped growing.
+static __always_inline void open_unseen_wait(struct thread_state *state,
+                                             const struct task_struct *task, __u64 flags)
+{
+    struct sighting *seen = &state->last_seen;
+    __u64 unseen = switch_count(task) - seen->switches;
+    if (state->off_since || unseen > 1)
+        return;
+    bool preempted = unseen && task->nvcsw == seen->voluntary_switches;
+    seen->time += elapsed(seen->cpu_ns, task->se.sum_exec_runtime);
+    seen->cpu_ns = task->se.sum_exec_runtime;
+    seen->switches += unseen;
+    open_wait(state, seen->time, preempted ? WAIT_FLAG_PREEMPTED : flags);
 }
 
 // How much of a wait of this length, up to now, was in a run queue. That is always its last part.
@@ -112,5 +158,5 @@ static __always_inline __u64 queued_part(const struct thread_state *state,
 {
     if (state->wait_flags & WAIT_FLAG_PREEMPTED)
         return length;
-    return least(length, elapsed(state->delay_mark, run_delay_until(task, now)));
+    return least(length, elapsed(state->last_seen.run_delay, run_delay_until(task, now)));
 }

@@ -57,6 +57,11 @@ __noinline static struct thread_state *adopt(struct task_struct *task, enum memb
     };
     place_first_point(state);
     read_counters(&state->base, task, now);
+    sight(state, task, now);
+    state->last_seen.cpu_ns = state->base.cpu_ns;
+    if (!is_on_cpu(task))
+        open_wait(state, now, flags_of_wait(task->__state & ~TASK_NEW, false));
+    barrier();
     state->membership = membership;
     return state;
 }
@@ -70,9 +75,10 @@ static __always_inline void add_measured_waits(struct thread_event *event,
     event->counters.runq_ns = READ_ONCE(state->runq_ns);
     event->blocked_ns = READ_ONCE(state->blocked_ns);
     __u64 since = READ_ONCE(state->off_since);
-    if (!since || state->switches != switch_count(task))
+    if (!since || !is_in_known_wait(state, task))
         return;
-    __u64 length = elapsed(since, now);
+    // A thread can be on a CPU although the switch that put it there went unseen.
+    __u64 length = elapsed(since, is_on_cpu(task) ? task->sched_info.last_arrival : now);
     __u64 queued = queued_part(state, task, now, length);
     event->counters.runq_ns += queued;
     event->blocked_ns += length - queued;
@@ -154,10 +160,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
         return 0;
     __u64 now = scheduler_now();
     struct thread_state *state = adopt(child, membership, now);
-    if (!state)
-        return 0;
-    begin_wait(state, child, now, WAIT_FLAG_PREEMPTED);
-    introduce(state, child);
+    if (state)
+        introduce(state, child);
     return 0;
 }
 
@@ -216,7 +220,7 @@ __noinline static void charge_open_wait(struct thread_state *state, const struct
 {
     __u64 from = READ_ONCE(state->charged_until);
     __u64 since = READ_ONCE(state->off_since);
-    if (!from || !since || from >= now || state->switches != switch_count(task))
+    if (!from || !since || from >= now || !is_in_known_wait(state, task) || is_on_cpu(task))
         return;
     struct sum_key key = {.table = SUM_WAIT, .thread = state->identity.serial};
     if (READ_ONCE(state->open_since) == since) {
@@ -233,20 +237,6 @@ __noinline static void charge_open_wait(struct thread_state *state, const struct
     if (__sync_val_compare_and_swap(&state->charged_until, from, now) == from &&
         !add_to_sums(&key, &sum))
         state->dropped_wait_ns += now - from;
-}
-
-// Opens the wait of a thread that was asleep when adopted, or whose switch was missed.
-static __always_inline void notice_wait(struct thread_state *state, const struct task_struct *task,
-                                        __u64 now)
-{
-    __u64 switches = switch_count(task);
-    if ((state->off_since && state->switches == switches) || is_on_cpu(task))
-        return;
-    begin_wait(state, task, now, flags_of_wait(task->__state, false));
-    state->delay_mark = run_delay_until(task, now);
-    state->switches = switches; // if it has run since, the wait is void
-    if (is_on_cpu(task))
-        state->off_since = 0;
 }
 
 // The reader has just had its own run queue's clock brought up to date.
@@ -292,8 +282,8 @@ int visit_threads(struct bpf_iter__task *context)
     __u64 now = scheduler_now();
     bool has_left = config.cgroup_id && state->membership == MEMBER_SCOPE && !state->exited_at &&
                     !is_in_scope(task);
-    if (config.measure_switches && !state->exited_at)
-        notice_wait(state, task, now);
+    if (config.measure_switches && !state->exited_at && task->__state && !is_on_cpu(task))
+        open_unseen_wait(state, task, flags_of_wait(task->__state, false));
     if (config.take_waits)
         charge_open_wait(state, task, now, control.last_pass || has_left);
     if (has_left) {

@@ -85,11 +85,13 @@ struct tallies {
 struct cpu_state {
     __u32 stack_due;  // the thread that is resuming has a wait to charge
     __u32 gap_raised; // by this many doublings
+    __u64 last_turn;  // see turn_of() in waits.bpf.c
     __u64 switches_until_timed;
     __u64 faults;
     struct tallies tallies;
     __u64 window_start; // for the rate of wait stacks
     __u64 window_stacks;
+    __u64 backlog_ns;  // how far ahead of that rate it is
     __u64 copy_second; // for the rate of stack copies
     __u64 copy_windows;
     __u64 last_tick;

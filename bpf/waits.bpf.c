@@ -5,11 +5,36 @@
 #include "bpf/thinning.h"
 
 #define TIMED_SWITCH_EVERY 251 // a prime, so that no rhythm of switches hides from it
+#define NEGLIGIBLE_NS 100000
 #define FILE_TYPE_MASK 0170000
+
+// For a thread that has switched more than we saw. Whatever time it did not run for, it waited, but
+// in which stacks is not known.
+__noinline static void make_up_for_unseen(struct thread_state *state,
+                                          const struct task_struct *task, __u64 now)
+{
+    const struct sighting *seen = &state->last_seen;
+    __u64 waited = elapsed(seen->time + elapsed(seen->cpu_ns, task->se.sum_exec_runtime), now);
+    __u64 queued = least(waited, elapsed(seen->run_delay, run_delay_until(task, now)));
+    bool was_asleep = state->off_since && !(state->wait_flags & WAIT_FLAG_PREEMPTED);
+    if (!was_asleep && task->nvcsw == seen->voluntary_switches)
+        waited = queued;
+    __u64 charged = elapsed(state->off_since, __sync_lock_test_and_set(&state->charged_until, 0));
+    WRITE_ONCE(state->off_since, 0);
+    state->runq_ns += queued;
+    state->blocked_ns += waited - queued;
+    // A thread that was adopted in mid-switch comes here too, having lost nothing.
+    if (config.take_waits && elapsed(charged, waited) > NEGLIGIBLE_NS) {
+        state->dropped_wait_ns += waited - charged;
+        count_drop(DROP_SWITCH_MISSED);
+    }
+}
 
 static __always_inline void switch_out(struct thread_state *state, struct task_struct *task,
                                        __u64 now, __u64 flags)
 {
+    if (state->off_since || switch_count(task) != state->last_seen.switches + 1)
+        make_up_for_unseen(state, task, now);
     if (state->due.count) {
         state->dropped_wait_ns += state->due.ns + state->due.runq_ns;
         state->due.count = 0;
@@ -39,28 +64,33 @@ static __always_inline void charge_on_resume(struct cpu_state *cpu, struct threa
     state->due.count = (weight + bpf_get_prandom_u32() % length) / length;
     cpu->stack_due = 1;
     adjust_gap(cpu, now);
-    if (config.find_rivals && runq_ns)
+    if (config.find_rivals && runq_ns && cpu->last_turn)
         blame_rival(queued, weight == length ? queued : runq_ns);
 }
 
 static __always_inline void switch_in(struct cpu_state *cpu, struct thread_state *state,
                                       struct task_struct *task, __u64 now)
 {
-    __u64 since = state->off_since;
-    WRITE_ONCE(state->off_since, 0);
-    if (!since || state->switches != switch_count(task)) {
-        // When this wait began is not known, and a guess could be hours out. A thread that was
-        // adopted in mid-switch has lost nothing.
-        state->charged_until = 0;
-        cpu->tallies.dropped[DROP_SWITCH_MISSED] += state->runq_ns || state->blocked_ns;
+    open_unseen_wait(state, task, 0);
+    if (!is_in_known_wait(state, task)) {
+        make_up_for_unseen(state, task, now);
+        sight(state, task, now);
         return;
     }
-    __u64 length = elapsed(since, now);
+    __u64 length = elapsed(state->off_since, now);
     __u64 queued = queued_part(state, task, now, length);
+    sight(state, task, now);
+    WRITE_ONCE(state->off_since, 0);
     state->runq_ns += queued;
     state->blocked_ns += length - queued;
     if (config.take_waits)
         charge_on_resume(cpu, state, now, queued);
+}
+
+// Differs for each turn that any thread has on a CPU, and is never 0.
+static __always_inline __u64 turn_of(const struct task_struct *task)
+{
+    return switch_count(task) << 32 | (__u32)task->pid << 1 | 1;
 }
 
 // These two return whether the task is a target.
@@ -71,7 +101,7 @@ static __always_inline bool leave(struct task_struct *task, __u32 task_state, bo
         remember_turn(task, state != NULL, run_queue_clock(task));
     if (!state)
         return false;
-    if (!(task_state & TASK_DEAD))
+    if (!(task_state & TASK_DEAD) && state->membership)
         switch_out(state, task, run_queue_clock(task), flags_of_wait(task_state, preempted));
     return true;
 }
@@ -81,7 +111,9 @@ static __always_inline bool arrive(struct cpu_state *cpu, struct task_struct *ta
     struct thread_state *state = state_of(task);
     if (!state)
         return false;
-    switch_in(cpu, state, task, run_queue_clock(task));
+    cpu->last_turn = turn_of(task);
+    if (state->membership)
+        switch_in(cpu, state, task, run_queue_clock(task));
     return true;
 }
 
@@ -143,14 +175,30 @@ __noinline static void find_cause(struct wait_cause *cause, struct task_struct *
     cause->file_type = type_of_file(task, arch_first_argument(regs));
 }
 
+// Ends the current thread's wait if on_switch was not run for it, so that the wait keeps its stack.
+static __always_inline void check_arrival(struct cpu_state *cpu, struct task_struct *task)
+{
+    if (!task->bpf_storage || cpu->last_turn == turn_of(task))
+        return;
+    struct thread_state *state = state_of(task);
+    cpu->last_turn = 0; // whose turn came before is not known, so no rival is blamed
+    if (state && state->membership &&
+        (state->off_since || state->last_seen.switches != switch_count(task)))
+        switch_in(cpu, state, task, task->sched_info.last_arrival);
+    cpu->last_turn = turn_of(task);
+}
+
 static __always_inline int resume(void *context)
 {
     struct cpu_state *cpu = this_cpu();
-    if (!cpu || !cpu->stack_due)
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!cpu)
+        return 0;
+    check_arrival(cpu, task);
+    if (!cpu->stack_due)
         return 0;
     cpu->stack_due = 0;
     __u64 began = bpf_ktime_get_ns();
-    struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = state_of(task);
     struct scratch *scratch = scratch_of(SCRATCH_RESUME);
     if (!state || !state->due.count || !scratch)
@@ -188,12 +236,12 @@ int take_sleepers(struct bpf_iter__task *context)
     if (!state || !scratch)
         return 0;
     __u64 since = READ_ONCE(state->off_since);
-    if (!since || since == state->open_since || is_on_cpu(task))
+    if (!is_in_known_wait(state, task) || since == state->open_since || is_on_cpu(task))
         return 0;
     struct wait_cause cause;
     find_cause(&cause, task, state->wait_flags);
     take_sleeper_stack(scratch, task);
-    if (READ_ONCE(state->off_since) != since)
+    if (READ_ONCE(state->off_since) != since || !is_in_known_wait(state, task) || is_on_cpu(task))
         return 0; // it ran meanwhile, so these frames may be nonsense
     if (scratch->stack.frames.ending == ENDING_NOT_LOADED) {
         control.sleepers_put_off++;

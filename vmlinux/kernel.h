@@ -17,6 +17,7 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
+#define TASK_NEW 0x800
 #define TASK_FROZEN 0x8000
 #define PIDTYPE_TGID 1
 #define RLIMIT_STACK 3
@@ -196,6 +197,7 @@ struct sched_entity {
 
 struct sched_info {
     unsigned long long run_delay;
+    unsigned long long last_arrival;
     unsigned long long last_queued;
 };
 

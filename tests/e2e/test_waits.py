@@ -6,7 +6,7 @@ import pytest
 
 from built import BUILD
 from harness.outputs import Report, Stacks
-from measuring import measure
+from measuring import SECOND, measure
 
 
 def test_long_waits_are_within_3_percent():
@@ -98,3 +98,13 @@ def test_each_wait_has_its_reason(every_wait, reason):
     share = 0.15 if reason in ("disk", "page fault") else 0.03
     truth = every_wait.truth[function]
     every_wait.assert_close(reasons[reason], truth.blocked_ns, share, of=truth.wall_ns)
+
+
+@pytest.mark.parametrize("command", ["offcpu", "threads"])
+def test_no_wait_of_many_short_lived_processes_is_lost(bpfprof, tmp_path, command):
+    """Among this many switches, a kernel that skips hooks now and then will skip some."""
+    script = "for i in $(seq 400); do sleep 0.5 & done; wait"
+    bpfprof(command, "-o", tmp_path / "out.json", "--", "sh", "-c", script).succeed()
+    threads = Report((tmp_path / "out.json").read_text())["threads"]
+    waits = [row["blocked_ns"] + row["runq_ns"] for row in threads if row["name"] == "sleep"]
+    assert len(waits) == 400 and min(waits) > 0.3 * SECOND
