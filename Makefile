@@ -7,7 +7,8 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell comman
                        /usr/sbin/bpftool)
 BPF_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 
-PACKAGES := capstone inih libbpf libdw libelf jansson libxxhash liblzma libzstd ncursesw zlib
+PACKAGES := capstone inih libbpf libdw libelf libprotobuf-c jansson libxxhash liblzma libzstd \
+            ncursesw zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
             -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 CFLAGS ?= -O2 -g
@@ -64,5 +65,6 @@ clean:
 include tools/make/prerequisites.mk
 include examples/examples.mk
 include tests/tests.mk
+include tools/make/formats.mk
 
 -include $(USER_OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)

@@ -2,6 +2,7 @@
 # and installs nothing. PYTEST_FLAGS passes options on, such as `-k redis`.
 
 include tests/unit/unit.mk
+include tests/e2e/invented.mk
 include $(wildcard tests/*/fuzz.mk tests/*/workloads.mk)
 
 # Debian's own Python, since that is the one that its pytest is installed for.
@@ -16,9 +17,9 @@ test:
 	$(PARALLEL_MAKE) test-unit $(if $(wildcard tests/fuzz/fuzz.mk),test-fuzz)
 	$(MAKE) --keep-going --jobs=1 test-e2e test-vm
 
-test-programs: all examples workloads $(UNIT_TESTS)
+test-programs: all examples workloads $(INVENTED) $(UNIT_TESTS)
 
-test-e2e: all examples workloads
+test-e2e: all examples workloads $(INVENTED)
 	$(PYTEST) tests/e2e --ignore tests/e2e/guests
 
 test-vm: all workloads

@@ -1,7 +1,7 @@
 # Names everything that the build lacks at once, before a compiler fails on the first of them.
 # It looks for the things themselves, not for packages, so that it holds on any distribution.
 
-NEEDED_COMMANDS = $(firstword $(CC)) $(CLANG) $(BPFTOOL) pkg-config
+NEEDED_COMMANDS = $(firstword $(CC)) $(CLANG) $(BPFTOOL) pkg-config protoc-c
 NEEDED_HEADERS := stb/stb_ds.h uthash.h libiberty/demangle.h
 
 $(BUILD)/prerequisites-found:

@@ -22,6 +22,12 @@ static void add_table(struct sample **samples, const struct table *table, bool i
     }
 }
 
+enum measures measures_in(const struct profile *profile)
+{
+    return (profile_table(profile, &cpu_schema) ? MEASURE_CPU : 0) |
+           (profile_table(profile, &waits_schema) ? MEASURE_WAIT : 0);
+}
+
 struct sample *samples_of(const struct profile *profile, enum measures measures)
 {
     struct sample *samples = NULL;

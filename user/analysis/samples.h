@@ -24,6 +24,9 @@ struct cost {
     uint64_t wait_ns;
 };
 
+// Those that it has a table for.
+enum measures measures_in(const struct profile *profile);
+
 // A growable array, for the caller to arrfree.
 struct sample *samples_of(const struct profile *profile, enum measures measures);
 

@@ -53,15 +53,13 @@ static void set_idle_apart(struct timing *timing)
 struct timing timing_of(const struct profile *profile, const struct query *query,
                         enum measures shown, struct report *report)
 {
-    enum measures present = (profile_table(profile, &cpu_schema) ? MEASURE_CPU : 0) |
-                            (profile_table(profile, &waits_schema) ? MEASURE_WAIT : 0);
     enum measures sorted = query->sort ? time_named(query->sort, shown).measures : 0;
     struct timing timing = {
         .profile = profile,
         .query = query,
         .report = report,
         .shown = shown,
-        .measured = shown & present,
+        .measured = shown & measures_in(profile),
         .ranked = sorted ? sorted : shown,
         .samples = samples_of(profile, shown),
         .functions = places_of(profile, BY_FUNCTION),

@@ -65,7 +65,7 @@ static const struct known_option {
      {"batch", 'b', NULL, 0, "Print each interval, as when output is not a terminal"}},
     {OPTIONS_OUTPUT,
      {"format", 'f', "FORMAT", 0,
-      "text, json, folded or bpfprof (default: by FILE's extension, or text)"}},
+      "text, json, folded, pprof, html or bpfprof (default: by FILE's extension, or text)"}},
     {OPTIONS_OUTPUT, {"output", 'o', "FILE", 0, "Write to FILE, not to standard output"}},
     {OPTIONS_ROWS, {"sort", OPTION_SORT, "COLUMN", 0, "Order rows by COLUMN, such as cpu or name"}},
     {OPTIONS_ROWS,
@@ -342,6 +342,9 @@ int options_check_output(const struct view *view, const struct options *options,
     if (options->session.targets.command && format != &text_format && !options->output)
         return error_set(error, EINVAL,
                          "%s output needs -o FILE, since the command keeps standard output",
+                         format->name);
+    if (format->binary && !options->output && isatty(STDOUT_FILENO))
+        return error_set(error, EINVAL, "%s output is binary: give -o FILE, or redirect it",
                          format->name);
     if (format->stacks_only && !view->measures)
         return error_set(error, EINVAL, "%s output holds stacks, and `%s` takes none", format->name,

@@ -11,7 +11,8 @@ int present(const struct view *view, const struct profile *profile, const struct
     int status = view_run(view, profile, &options->query, &report, error);
     if (status < 0)
         return status;
-    struct results results = {profile, report, view->measures, line_width(output->fd), timeline};
+    struct results results = {
+        profile, report, view->measures, line_width(output->fd), timeline, .query = options->query};
     status = output_write(output, options->format, &results, error);
     if (status < 0)
         return status;

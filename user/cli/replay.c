@@ -86,7 +86,8 @@ static int compare(const struct profile *old, const struct profile *new,
     give_warnings(new, "NEW: ");
     array_foreach (warning, report->warnings)
         complain("warning: %s", *warning);
-    struct results results = {new, report, measures, line_width(output->fd), .baseline = old};
+    struct results results = {
+        new, report, measures, line_width(output->fd), .baseline = old, .query = options->query};
     return output_write(output, options->format, &results, error);
 }
 

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-const struct format *const all_formats[] = {&text_format, &json_format, &folded_format,
-                                            &recording_format, NULL};
+const struct format *const all_formats[] = {&text_format,  &json_format, &folded_format,
+                                            &pprof_format, &html_format, &recording_format,
+                                            NULL};
 
 struct timeline *timeline_for(const struct format *format)
 {

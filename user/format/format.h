@@ -1,6 +1,7 @@
 // The ways to write results out.
 #pragma once
 
+#include "analysis/query.h"
 #include "analysis/report.h"
 #include "analysis/samples.h"
 #include "profile/timeline.h"
@@ -16,6 +17,7 @@ struct results {
     // The intervals that `profile` was merged from, if the format wants them; or NULL.
     const struct timeline *timeline;
     const struct profile *baseline; // in a diff, the old profile, beside the new; otherwise NULL
+    struct query query;             // the report's
 };
 
 struct format {
@@ -25,6 +27,7 @@ struct format {
     bool stacks_only;          // it holds the profile's stacks, and nothing of the report
     bool whole_profile;        // it holds all of the profile, and nothing of the report
     bool wants_timeline;
+    bool binary; // not for a terminal
     // A failure shows in ferror(out).
     void (*write)(FILE *out, const struct results *results);
 };
@@ -33,6 +36,8 @@ extern const struct format text_format;
 extern const struct format json_format;
 extern const struct format folded_format;
 extern const struct format recording_format;
+extern const struct format pprof_format;
+extern const struct format html_format;
 
 // Ends in NULL.
 extern const struct format *const all_formats[];

@@ -103,3 +103,13 @@ void summary_write(FILE *out, const struct quality *quality, size_t width)
         free(text);
     }
 }
+
+char *summary_text(const struct quality *quality)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = xopen_memstream(&text, &length);
+    summary_write(out, quality, SIZE_MAX);
+    fclose(out);
+    return text;
+}

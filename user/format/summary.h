@@ -4,3 +4,5 @@
 #include "analysis/quality.h"
 
 void summary_write(FILE *out, const struct quality *quality, size_t width);
+// The same lines unwrapped, for the caller to free.
+char *summary_text(const struct quality *quality);

@@ -71,6 +71,7 @@ TEST(wrong_usage_is_named)
         {"cpu -f json -- ls", "needs -o"},
         {"cpu -f json -o - -- ls", "needs -o"},
         {"threads -a -f folded", "`threads` takes none"},
+        {"threads -a -o x.pb.gz", "pprof output holds stacks"},
         {"cpu -a -f folded --tree", "holds every stack"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

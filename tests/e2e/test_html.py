@@ -1,0 +1,218 @@
+"""The HTML report, in Chromium."""
+
+import json
+import re
+
+import pytest
+from selenium.webdriver import Keys
+
+from harness.browser import ReportPage, chromium
+from inventing import invent
+from measuring import DENSE, MILLISECOND, SECOND, measure
+
+FLAME_ROW = 19
+FIRST_LANE, SECOND_LANE = 70, 87
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def open_page(browser):
+    """No page may log an error, or try anything that its policy forbids."""
+    pages = []
+
+    def opened(path, theme="light"):
+        pages.append(ReportPage(browser, path, theme))
+        return pages[-1]
+    yield opened
+    assert pages[-1].console == []
+
+
+@pytest.fixture
+def story(open_page, tmp_path):
+    return lambda name, theme="light": open_page(invent(tmp_path, name, "html"), theme)
+
+
+def column(page, table, heading, by="FUNCTION"):
+    return {row[by]: int(row[heading]) for row in page.table(table) if row[heading] != "0"}
+
+
+def box(page, x, depth):
+    page.pointer_at("flame", x, depth * FLAME_ROW + 9).perform()
+    return page.tip
+
+
+def test_a_real_run_agrees_with_the_workloads_clocks(open_page, tmp_path):
+    path = tmp_path / "run.html"
+    run = measure(["phases"], "wall", *DENSE, "--sort", "total", "--limit", 500, "-o", path,
+                  format="html")
+    page = open_page(path)
+    assert "Whole stacks" in page["#summary"].text and "cost" in page["#summary"].text
+    totals = column(page, "functions", "TOTAL")
+    listed = [int(row["TOTAL"]) for row in page.table("functions")]
+    assert listed == sorted(listed, reverse=True)
+    for name in ("compute", "doze", "recurse"):
+        run.assert_close(totals[name], run.truth[name].wall_ns, 0.05, of=run.truth["doze"].wall_ns)
+
+    page.drag("timeline", 0.2, 0.999, FIRST_LANE)
+    assert page["#chips"].text.startswith("0s to ")
+    assert column(page, "functions", "TOTAL") == totals
+
+
+def test_threads_has_a_timeline_and_its_own_columns(open_page, tmp_path):
+    measure(["phases", 50], "threads", "-o", tmp_path / "run.html", format="html")
+    page = open_page(tmp_path / "run.html")
+    assert page["#timeline"].is_displayed() and not page["#flame"].is_displayed()
+    assert [row["THREAD"] for row in page.table("threads") if "STACK" in row] == ["phases"]
+
+
+def test_with_idle_waits_the_functions_are_those_of_json(story, tmp_path):
+    page = story("shift")
+    assert "log_loop" not in column(page, "functions", "TOTAL")
+    page.click("Idle waits")
+    functions = json.loads(invent(tmp_path, "shift", "json").read_text())["functions"]
+    for key in ("self_cpu", "self_wait", "self", "total_cpu", "total_wait", "total"):
+        assert column(page, "functions", key.upper().replace("_", " ")) == {
+            row["name"]: row[f"{key}_ns"] for row in functions if row[f"{key}_ns"]}
+
+
+def test_a_dragged_range_cuts_the_graph_and_the_tables(story):
+    page = story("shift")
+    page.drag("timeline", 0.54, 0.71, FIRST_LANE)
+    assert page["#chips"].text == "4s to 7s"
+    totals = column(page, "functions", "TOTAL")
+    assert (totals["parse"], totals["sort"]) == (600 * MILLISECOND, 1200 * MILLISECOND)
+    assert column(page, "threads", "CPU", by="THREAD") == {"server": 1800 * MILLISECOND,
+                                                           "logger": 30 * MILLISECOND}
+    assert box(page, 0.1, 4)[::2] == ["sort", "1.20s, 40% of the selection"]
+    page.click("4s to 7s")
+    assert column(page, "functions", "TOTAL")["parse"] == 3 * SECOND
+
+
+def test_threads_are_selected_by_a_click_or_a_filter(story):
+    page = story("shift")
+    page.pointer_at("timeline", 0.02, SECOND_LANE).click().perform()
+    assert column(page, "functions", "TOTAL") == {"flush": 100 * MILLISECOND}
+    assert box(page, 0.5, 2)[0] == "[incomplete: too_deep]"
+    page.press("#thread-filter", "serv")
+    assert [row["THREAD"] for row in page.table("threads")] == ["server"]
+    assert page["#shown"].text == "In stacks: execution 6.00s + wait 4.00s"
+
+
+def test_the_graph_shows_either_measure_zooms_and_inverts(story):
+    page = story("shift")
+    page.pointer_at("flame", 0.8, 3 * FLAME_ROW + 9).click().perform()
+    assert [box(page, 0.05, depth)[0] for depth in (3, 5, 6)] == [
+        "save", "io_schedule [k]", "[wait: disk]"]
+    page.click("Kernel")
+    assert box(page, 0.05, 5)[0] == "[wait: disk]"
+    page.click("Inverted")
+    assert [box(page, 0.05, depth)[0] for depth in (1, 2, 3)] == ["[wait: disk]", "fsync", "save"]
+    page.click("Execution")
+    assert box(page, 0.05, 0) == ["all", "6.10s, 100% of the selection", "execution 6.10s"]
+
+
+def test_a_function_in_the_table_becomes_the_root(story):
+    page = story("shift")
+    page.click("sort", within="table-functions")
+    assert box(page, 0.9, 1)[::2] == ["sort", "3.00s, 30% of the selection"]
+    page.click("Inverted")
+    assert [box(page, 0.9, depth)[0] for depth in (1, 2, 3)] == ["sort", "serve", "main"]
+
+
+@pytest.mark.parametrize("query, found", [("SORT", "1 name: 3.00s (30%)"),
+                                          ("/^s(erve|ort)$/", "2 names: 6.00s (59%)"),
+                                          ("/(/", "Not a valid regex")])
+def test_search_counts_each_stack_once(story, query, found):
+    page = story("shift")
+    unmarked = page.colour("flame", 0.5, 4 * FLAME_ROW + 9)
+    page.press("#search", query)
+    assert page["#matches"].text == found
+    assert (page.colour("flame", 0.5, 4 * FLAME_ROW + 9) != unmarked) == ("name" in found)
+
+
+def test_tables_sort_both_ways(story):
+    page = story("shift")
+    page.click("FUNCTION")
+    names = list(column(page, "functions", "TOTAL"))
+    assert names == sorted(names) and len(names) == 8
+    page.click("FUNCTION")
+    assert list(column(page, "functions", "TOTAL")) == names[::-1]
+
+
+def test_the_keyboard_reaches_ranges_threads_and_boxes(story):
+    page = story("shift")
+    page.press("#timeline", Keys.LEFT, Keys.SHIFT, Keys.LEFT, Keys.NULL, Keys.DOWN, Keys.ENTER)
+    assert page["#chips"].text.splitlines() == ["8s to 10s", "server 100"]
+    page.press("#flame", Keys.DOWN * 3, Keys.RIGHT)
+    assert page.tip[::2] == ["save", "800ms, 40% of the selection"]
+    page.press("#flame", Keys.ENTER)
+    assert box(page, 0.05, 3)[0] == "save"
+    page.press("#flame", Keys.ESCAPE)
+    assert box(page, 0.05, 3)[0] == "serve"
+
+
+def test_the_theme_follows_the_system_and_the_button(story):
+    page = story("shift", "dark")
+    assert max(page.colour("flame", 0.5, 9)) < 100
+    page.click("Light / dark")
+    assert min(page.colour("flame", 0.5, 9)) > 200
+
+
+def test_hostile_names_stay_text(story):
+    page = story("hostile")
+    assert set(column(page, "functions", "TOTAL")) == {
+        "<img/src=x/onerror=alert(1)>", "</script><!--", "\"'\\&amp;\\x0a\\x1b[2J\\xc3",
+        "__proto__", "$&"}
+    assert page.table("threads")[0]["THREAD"] == "</script><h1>\\xff"
+    assert box(page, 0.5, 2)[0] == "<img/src=x/onerror=alert(1)>"
+    assert page.driver.execute_script("return document.querySelectorAll('img, h1').length") == 1
+
+
+def test_the_policy_stops_foreign_scripts_and_loads(story):
+    page = story("shift")
+    page.driver.execute_async_script("""
+        const script = document.createElement("script");
+        script.textContent = "document.title = 'ran'";
+        document.body.append(script);
+        fetch("data:,").finally(arguments[0]).catch(() => {});""")
+    console = " ".join(page.console)
+    assert page.driver.title != "ran"
+    assert "script-src" in console and "default-src 'none'" in console
+
+
+def test_damaged_data_is_refused(open_page, tmp_path):
+    path = invent(tmp_path, "shift", "html")
+    path.write_bytes(re.sub(rb"(H4sI.{100}).{8}", rb"\1", path.read_bytes()))
+    assert "damaged" in open_page(path)["#loading"].text
+
+
+def test_a_run_without_samples_says_why(story):
+    assert "Nothing was sampled" in story("silence")["#warnings"].text
+
+
+def test_a_diff_scales_the_old_run_and_shows_what_is_gone(story):
+    page = story("change")
+    places = {"steady": 0.2, "grows": 0.7, "vanishes": 0.98}
+    assert [box(page, x, 2)[::2] for x in places.values()] == [
+        ["steady", "0 (+0%)"], ["grows", "+3.00s (+300%)"], ["vanishes", "-2.00s (gone)"]]
+    redness = [red - blue for red, _, blue in
+               (page.colour("flame", x, 2 * FLAME_ROW + 9) for x in places.values())]
+    assert abs(redness[0]) < 20 and redness[1] > 80 and redness[2] < -80
+    page.click("New")
+    assert box(page, 0.98, 2)[0] == "steady"
+
+
+def test_100000_stacks_on_3000_threads(story):
+    page = story("crowd")
+    assert page["#shown"].text == "In stacks: execution 50.0s + wait 50.0s"
+    page.click("Inverted")
+    page.press("#timeline", Keys.RIGHT)
+    page.press("#table-functions input", "second_")
+    assert column(page, "functions", "TOTAL") == {"second_0": 10 * SECOND}
+    page.press("#thread-filter", "3099")
+    assert column(page, "functions", "TOTAL") == {"second_0": 3 * MILLISECOND}

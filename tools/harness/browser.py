@@ -1,0 +1,104 @@
+"""Headless Chromium, and an HTML report as its reader meets it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from selenium.webdriver import ActionChains, Chrome, ChromeOptions
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.remote.webelement import WebElement
+from selenium.webdriver.support.wait import WebDriverWait
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+         "--disable-background-networking", "--disable-component-update",
+         "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND",
+         "--window-size=1400,1500"]
+PATIENCE_SECONDS = 60
+
+# Each row as an object by heading. A cell's title holds its exact value.
+READ_TABLE = """
+    const table = document.querySelector(`#table-${arguments[0]} table`);
+    const headings = [...table.tHead.rows[0].cells].map(cell => cell.textContent.replace("~", ""));
+    return [...table.tBodies[0].rows].map(row =>
+        Object.fromEntries([...row.cells].map((cell, i) => [headings[i], cell.title])));"""
+
+READ_PIXEL = """
+    const [canvas, x, y] = arguments;
+    const copy = new OffscreenCanvas(1, 1).getContext("2d");
+    copy.drawImage(canvas, -x, -y);
+    return [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];"""
+
+
+def _program(name: str) -> str:
+    path = shutil.which(name)
+    if not path:
+        raise FileNotFoundError(f"{name} is not on PATH: run tools/setup test")
+    return path
+
+
+@contextmanager
+def chromium() -> Iterator[Chrome]:
+    options = ChromeOptions()
+    options.binary_location = _program("chromium")
+    for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    driver = Chrome(service=Service(_program("chromedriver")), options=options)
+    try:
+        yield driver
+    finally:
+        driver.quit()
+
+
+class ReportPage:
+    def __init__(self, driver: Chrome, path: Path, theme: str = "light") -> None:
+        self.driver = driver
+        driver.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                               {"features": [{"name": "prefers-color-scheme", "value": theme}]})
+        driver.get(path.as_uri())
+        WebDriverWait(driver, PATIENCE_SECONDS, 0.05).until(
+            lambda _: "Opening" not in self["#loading"].text)
+
+    def __getitem__(self, selector: str) -> WebElement:
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    @property
+    def console(self) -> list[str]:
+        """What was logged since the last look: errors, and breaches of the page's policy."""
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+    @property
+    def tip(self) -> list[str]:
+        return self["#tip"].text.splitlines()
+
+    def click(self, label: str, within: str = "report") -> None:
+        """Clicks the button or label with this text."""
+        self.driver.find_element(By.XPATH, f"//*[@id='{within}']//*[self::button or self::label]"
+                                           f"[starts-with(normalize-space(), '{label}')]").click()
+
+    def press(self, selector: str, *keys: str) -> None:
+        self[selector].send_keys(*keys)
+
+    def table(self, key: str) -> list[dict[str, str]]:
+        rows: list[dict[str, str]] = self.driver.execute_script(READ_TABLE, key)
+        return rows
+
+    def pointer_at(self, canvas: str, x: float, y: float) -> ActionChains:
+        """Starts a gesture `x` of the way across a canvas, and `y` pixels down."""
+        element = self[f"#{canvas} canvas"]
+        width, height = element.size["width"], element.size["height"]
+        return ActionChains(self.driver, duration=0).move_to_element_with_offset(
+            element, int(width * (x - 0.5)), int(y - height / 2))
+
+    def drag(self, canvas: str, start: float, end: float, y: float) -> None:
+        self.pointer_at(canvas, start, y).click_and_hold().perform()
+        self.pointer_at(canvas, end, y).release().perform()
+
+    def colour(self, canvas: str, x: float, y: int) -> list[int]:
+        element = self[f"#{canvas} canvas"]
+        rgb: list[int] = self.driver.execute_script(READ_PIXEL, element,
+                                                    int(element.size["width"] * x), y)
+        return rgb

@@ -1,0 +1,155 @@
+// The tree of a flame graph. A box finds its children only when asked, so the work is bounded by
+// what is wide enough to see.
+import {pathOf} from "./paths.js";
+
+export const NO_FUNCTION = -1;
+
+/**
+ * @typedef {object} Graph
+ * @property {import("./paths.js").Paths} paths
+ * @property {import("./cut.js").Cut} cut
+ * @property {import("./cut.js").Cut | null} oldCut
+ * @property {string} widths in a diff: "old", "new" or "both"
+ * @property {boolean} inverted
+ * @property {number} focus the function to start from, or NO_FUNCTION
+ */
+
+export class Box {
+    /**
+     * @param {Graph} graph
+     * @param {Int32Array} origins by stack: the position of its frame in the first row of boxes
+     * @param {Box | null} parent
+     * @param {number} func
+     */
+    constructor(graph, origins, parent, func) {
+        this.graph = graph;
+        this.origins = origins;
+        this.parent = parent;
+        this.func = func;
+        /** @type {number} */
+        this.depth = parent ? parent.depth + 1 : 0;
+        /** @type {number[]} */
+        this.stacks = [];
+        this.cpu = 0;
+        this.wait = 0;
+        this.idle = 0;
+        this.old = 0;
+        /** @type {Box[] | null} */
+        this.found = null;
+    }
+
+    get ns() {
+        return this.cpu + this.wait;
+    }
+
+    get width() {
+        const {widths} = this.graph;
+        return (widths === "old" ? 0 : this.ns) + (widths === "new" ? 0 : this.old);
+    }
+
+    /** @param {number} stack */
+    add(stack) {
+        const {cut, oldCut} = this.graph;
+        this.stacks.push(stack);
+        this.cpu += cut.cpu[stack];
+        this.wait += cut.wait[stack];
+        this.idle += cut.idle[stack];
+        this.old += oldCut ? oldCut.cpu[stack] + oldCut.wait[stack] : 0;
+    }
+
+    /** Widest first. */
+    get children() {
+        this.found = this.found || this.findChildren();
+        return this.found;
+    }
+
+    findChildren() {
+        const {frames, starts} = this.graph.paths;
+        const step = this.graph.inverted ? -this.depth : this.depth;
+        /** @type {Map<number, Box>} */
+        const boxes = new Map();
+        for (const stack of this.stacks) {
+            const at = starts[stack] + this.origins[stack] + step;
+            if (at < starts[stack] || at >= starts[stack + 1]) {
+                continue;
+            }
+            let box = boxes.get(frames[at]);
+            if (!box) {
+                box = new Box(this.graph, this.origins, this, frames[at]);
+                boxes.set(frames[at], box);
+            }
+            box.add(stack);
+        }
+        return [...boxes.values()].filter(box => box.width).sort((a, b) => b.width - a.width);
+    }
+
+    /** From the root down to this box. */
+    get lineage() {
+        const boxes = [];
+        for (let box = /** @type {Box | null} */ (this); box; box = box.parent) {
+            boxes.push(box);
+        }
+        return boxes.reverse();
+    }
+
+    /**
+     * The box of this root's tree that comes closest to a box of another tree.
+     * @param {Box} other
+     */
+    closestTo(other) {
+        /** @type {Box} */
+        let box = this;
+        for (const {func} of other.lineage.slice(1)) {
+            const child = box.children.find(candidate => candidate.func === func);
+            if (!child) {
+                break;
+            }
+            box = child;
+        }
+        return box;
+    }
+}
+
+/**
+ * @param {import("./cut.js").Cut | null} cut
+ * @param {number} stack
+ */
+function hasTime(cut, stack) {
+    return cut && (cut.cpu[stack] || cut.wait[stack]);
+}
+
+/** @param {Graph} graph */
+export function rootBoxOf(graph) {
+    const {starts} = graph.paths;
+    const origins = new Int32Array(starts.length - 1);
+    const root = new Box(graph, origins, null, NO_FUNCTION);
+    for (let stack = 0; stack < origins.length; stack++) {
+        if (!hasTime(graph.cut, stack) && !hasTime(graph.oldCut, stack)) {
+            continue;
+        }
+        if (graph.focus !== NO_FUNCTION) {
+            origins[stack] = pathOf(graph.paths, stack).indexOf(graph.focus);
+        } else if (graph.inverted) {
+            origins[stack] = Math.max(0, starts[stack + 1] - starts[stack] - 1);
+        }
+        if (origins[stack] >= 0) {
+            root.add(stack);
+        }
+    }
+    return root;
+}
+
+/**
+ * The time under a box whose stacks have a function that matches, each stack counted once.
+ * @param {Box} box
+ * @param {boolean[]} matches by function
+ */
+export function matchingPart(box, matches) {
+    const part = new Box(box.graph, box.origins, null, NO_FUNCTION);
+    for (const stack of box.stacks) {
+        if (pathOf(box.graph.paths, stack).some(func => matches[func])) {
+            part.add(stack);
+        }
+    }
+    return part;
+}

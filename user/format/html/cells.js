@@ -1,0 +1,60 @@
+// How a table's cells read and sort.
+import {button, element} from "./dom.js";
+import {bytesText, countText, durationText, shareText} from "./units.js";
+
+/** @typedef {import("./data.js").Cell} Cell */
+/** @typedef {import("./data.js").Column} Column */
+
+/** @type {Record<string, (value: number) => string>} */
+const NUMBER_TEXTS = {
+    id: String,
+    count: countText,
+    ns: ns => ns ? durationText(ns) : "-",
+    bytes: bytesText,
+    flag: flag => flag ? "yes" : "",
+};
+
+/** @param {Column} column */
+export function isText({type}) {
+    return type === "text" || type === "stack";
+}
+
+/**
+ * What a cell sorts by, and what a filter looks in.
+ * @param {Cell} cell
+ */
+export function plainValue(cell) {
+    if (Array.isArray(cell)) {
+        return [...cell].reverse().join(" < ");
+    }
+    return cell && typeof cell === "object" ? cell.atMost : cell;
+}
+
+/**
+ * @param {Column} column
+ * @param {Cell} cell
+ * @param {(() => void) | undefined} action makes a text a button
+ */
+export function cellElement(column, cell, action) {
+    const value = plainValue(cell);
+    if (isText(column)) {
+        const text = String(value || "");
+        const made = element("td", column.type, action ? button(text, action) : text);
+        made.title = column.type === "text" ? text : "";
+        return made;
+    }
+    if (typeof value !== "number") {
+        return element("td", "", "n/a");
+    }
+    if (column.type === "percent") {
+        return element("td", "", (100 * value / (column.whole || 1)).toFixed(1));
+    }
+    const made = element("td", "", (value === cell ? "" : "≤") + NUMBER_TEXTS[column.type](value));
+    made.title = String(value);
+    if (column.whole) {
+        made.append(" ", element("small", "", value ? shareText(value, column.whole) : ""));
+        made.className = "shared";
+        made.style.setProperty("--share", `${100 * value / column.whole}%`);
+    }
+    return made;
+}

@@ -1,0 +1,97 @@
+// The two tables that follow the selection: functions and threads.
+import {sumOf} from "./cut.js";
+
+/** @typedef {import("./data.js").Data} Data */
+/** @typedef {import("./data.js").Table} Table */
+/** @typedef {import("./data.js").Column} Column */
+/** @typedef {import("./cut.js").Selection} Selection */
+
+const CODE_KINDS = ["own", "system", "kernel"];
+
+/**
+ * By function. In a recursion a stack counts once towards a total.
+ * @param {Data} data
+ * @param {import("./paths.js").Paths} paths
+ * @param {Float64Array} times by stack
+ */
+function functionTimes(data, {frames, starts}, times) {
+    const self = new Float64Array(data.functions.length);
+    const total = new Float64Array(data.functions.length);
+    const lastStack = new Int32Array(data.functions.length).fill(-1);
+    times.forEach((ns, stack) => {
+        if (!ns) {
+            return;
+        }
+        self[data.stacks[2 * stack + 1]] += ns;
+        for (let at = starts[stack]; at < starts[stack + 1]; at++) {
+            total[frames[at]] += lastStack[frames[at]] === stack ? 0 : ns;
+            lastStack[frames[at]] = stack;
+        }
+    });
+    return {self, total, whole: sumOf(times)};
+}
+
+/**
+ * @param {Data} data
+ * @param {import("./paths.js").Paths} paths with the kernel's frames
+ * @param {{selection: Selection, cut: import("./cut.js").Cut}} shown
+ * @param {(func: number) => void} choose
+ * @returns {Table}
+ */
+export function functionTable(data, paths, {selection, cut}, choose) {
+    const both = cut.cpu.map((ns, stack) => ns + cut.wait[stack]);
+    const measures = [
+        {name: "_cpu", on: selection.cpu, times: cut.cpu},
+        {name: "_wait", on: selection.wait, times: cut.wait},
+        {name: "", on: selection.cpu && selection.wait, times: both},
+    ].filter(({on}) => on).map(({name, times}) => ({name, ...functionTimes(data, paths, times)}));
+    const figures = /** @type {const} */ (["self", "total"]).flatMap(scope => measures.map(
+        measure => ({name: scope + measure.name, values: measure[scope], whole: measure.whole})));
+    const {self, total} = measures[measures.length - 1];
+    const listed = [...data.functions.keys()]
+        .filter(func => total[func] && CODE_KINDS.includes(data.functions[func].kind))
+        .sort((a, b) => self[b] - self[a] || total[b] - total[a]);
+    /** @type {Column[]} */
+    const columns = figures.map(({name, whole}) => ({
+        key: `${name}_ns`,
+        heading: name.replace("_", " ").toUpperCase(),
+        type: "ns",
+        estimated: true,
+        whole,
+    }));
+    columns.push({key: "name", heading: "FUNCTION", type: "text"},
+        {key: "module", heading: "MODULE", type: "text"});
+    const rows = listed.map(func => ({
+        cells: [...figures.map(({values}) => values[func]), data.functions[func].name,
+            data.functions[func].module],
+        choose: () => choose(func),
+    }));
+    return {key: "functions", title: null, columns, rows, notes: []};
+}
+
+/**
+ * The report's own table of threads, cut to the selection. A range has only their times.
+ * @param {Data} data
+ * @param {Table} whole
+ * @param {import("./lanes.js").Lanes} lanes
+ * @param {Selection} selection
+ * @returns {Table}
+ */
+export function threadTable(data, whole, lanes, {range, threads}) {
+    const chosen = [...threads || data.threads.keys()];
+    if (!range) {
+        const tids = new Set(chosen.map(thread => data.threads[thread].tid));
+        const at = whole.columns.findIndex(({key}) => key === "tid");
+        return {...whole, rows: whole.rows.filter(({cells}) => tids.has(Number(cells[at])))};
+    }
+    const keys = ["pid", "tid", "name", "process", "wall_ns", "cpu_ns", "runq_ns", "blocked_ns"];
+    const columns = whole.columns.filter(({key}) => keys.includes(key));
+    const rows = chosen.map(thread => ({...data.threads[thread], ...lanes.total(thread, range)}))
+        .filter(({wall}) => wall !== 0)
+        .sort((a, b) => b.cpu - a.cpu || a.tid - b.tid)
+        .map((/** @type {Record<string, string | number>} */ facts) => ({
+            cells: columns.map(({key}) => facts[key.replace("_ns", "")])
+                .map(value => Number.isNaN(value) ? null : value),
+        }));
+    return {...whole, columns, rows, rowsCut: 0};
+}

@@ -1,0 +1,40 @@
+// The top of the page: what was profiled, how far it can be trusted, and the theme.
+import {byId, element} from "./dom.js";
+
+/**
+ * @param {string} label
+ * @param {import("./data.js").Run} run
+ */
+function runLine(label, {headline, startMs}) {
+    const start = new Date(startMs).toISOString().replace("T", " ").slice(0, 19);
+    return element("p", "", `${label}${headline} `,
+        element("span", "note", startMs ? `From ${start} UTC.` : ""));
+}
+
+/** @param {import("./data.js").Data} data */
+export function showHeader({command, run, oldRun, summary, warnings}) {
+    document.title = `bpfprof ${command}: ${run.headline}`;
+    byId("command").textContent = command;
+    if (oldRun) {
+        byId("runs").append(runLine("Old: ", oldRun));
+    }
+    byId("runs").append(runLine(oldRun ? "New: " : "", run));
+    byId("summary").textContent = summary.join(" ");
+    byId("warnings").append(...warnings.map(warning => element("li", "", warning)));
+}
+
+/**
+ * Follows the system's theme, and the button.
+ * @param {() => void} changed
+ */
+export function followTheme(changed) {
+    const {classList} = document.documentElement;
+    const system = matchMedia("(prefers-color-scheme: dark)");
+    const setDark = (/** @type {boolean} */ dark) => {
+        classList.toggle("dark", dark);
+        changed();
+    };
+    classList.toggle("dark", system.matches);
+    system.addEventListener("change", () => setDark(system.matches));
+    byId("theme").addEventListener("click", () => setDark(!classList.contains("dark")));
+}

@@ -1,0 +1,21 @@
+// Opens the page's data and shows it, or says why it cannot.
+import {unpackData} from "./data.js";
+import {byId} from "./dom.js";
+import {followTheme, showHeader} from "./header.js";
+import {Page} from "./page.js";
+
+async function openPage() {
+    const data = await unpackData(byId("data").textContent || "");
+    showHeader(data);
+    byId("report").hidden = false;
+    const page = new Page(data);
+    followTheme(() => page.repaint());
+    page.show();
+    byId("loading").hidden = true;
+}
+
+openPage().catch(error => {
+    byId("report").hidden = true;
+    byId("loading").textContent = "This report cannot be shown: the file is damaged, or the " +
+        `browser is older than Chrome 86, Firefox 113 or Safari 16.4. (${error})`;
+});

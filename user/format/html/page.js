@@ -1,0 +1,175 @@
+// Ties the controls to the timeline, the flame graph and the tables.
+import {NO_FUNCTION} from "./boxes.js";
+import {cutOf, oldCutOf, sumOf} from "./cut.js";
+import {functionTable, threadTable} from "./cut_tables.js";
+import {button, byId, choiceIn, inputById} from "./dom.js";
+import {Flame} from "./flame.js";
+import {Lanes} from "./lanes.js";
+import {pathsOf} from "./paths.js";
+import {TableView} from "./table.js";
+import {Timeline} from "./timeline.js";
+import {changeText, durationText} from "./units.js";
+
+/** @typedef {import("./data.js").Data} Data */
+/** @typedef {import("./data.js").Table} Table */
+
+/** @param {Data} data */
+function offerControls({hasCpu, hasWait, slices, oldRun, countsIdle}) {
+    const offered = {
+        cut: hasCpu || hasWait || slices.length,
+        measure: hasCpu && hasWait,
+        "idle-switch": hasWait,
+        shown: hasCpu || hasWait,
+        "timeline-part": slices.length,
+        "blocked-key": hasWait,
+        "flame-part": hasCpu || hasWait,
+        "cpu-key": hasCpu,
+        "wait-key": hasWait,
+        "time-keys": !oldRun,
+        "change-keys": oldRun,
+    };
+    Object.entries(offered).forEach(([id, isOffered]) => byId(id).hidden = !isOffered);
+    byId("quiet-name").textContent = hasWait ? "idle" : "blocked";
+    inputById("idle").checked = countsIdle;
+}
+
+/**
+ * @param {import("./cut.js").Cut} cut
+ * @param {import("./cut.js").Cut | null} oldCut
+ * @param {import("./cut.js").Selection} selection
+ */
+function shownText(cut, oldCut, selection) {
+    return /** @type {const} */ (["cpu", "wait"]).filter(name => selection[name]).map(name => {
+        const ns = sumOf(cut[name]);
+        const change = oldCut ? ` (${changeText(ns - sumOf(oldCut[name]))})` : "";
+        return `${name === "cpu" ? "execution" : "wait"} ${durationText(ns)}${change}`;
+    }).join(" + ");
+}
+
+export class Page {
+    /** @param {Data} data */
+    constructor(data) {
+        offerControls(data);
+        this.data = data;
+        this.paths = pathsOf(data, true);
+        /** @type {import("./paths.js").Paths | null} */
+        this.userPaths = null;
+        this.focus = NO_FUNCTION;
+        this.lanes = new Lanes(data);
+        this.timeline = data.slices.length ? new Timeline(data, this.lanes, () => this.recut()) :
+            null;
+        this.shown = this.select();
+        this.flame = new Flame(data.functions, this.graph());
+        const first = (/** @type {Table} */ table) => Number(this.isFunctionTable(table));
+        this.tables = data.tables.filter(table => table.rows.length || table.notes.length)
+            .sort((a, b) => first(b) - first(a))
+            .map(table => ({table, view: new TableView(table, data)}));
+        byId("tables").append(...this.tables.map(({view}) => view.element));
+        ["measure", "idle"].forEach(id => byId(id).addEventListener("change", () => this.recut()));
+        ["widths", "kernel", "inverted"].forEach(id =>
+            byId(id).addEventListener("change", () => this.showFlame()));
+    }
+
+    select() {
+        const {data, timeline} = this;
+        const selection = {
+            cpu: data.hasCpu && choiceIn("measure") !== "wait",
+            wait: data.hasWait && choiceIn("measure") !== "cpu",
+            idle: inputById("idle").checked,
+            range: timeline && timeline.range,
+            threads: timeline && timeline.threads,
+        };
+        return {selection, cut: cutOf(data, selection), oldCut: oldCutOf(data, selection)};
+    }
+
+    recut() {
+        this.shown = this.select();
+        this.show();
+    }
+
+    show() {
+        const {selection, cut, oldCut} = this.shown;
+        byId("shown").textContent = `In stacks: ${shownText(cut, oldCut, selection)}`;
+        byId("idle-time").textContent = durationText(cut.idleNs);
+        if (this.timeline) {
+            this.timeline.show(selection.idle);
+        }
+        this.showFlame();
+        this.tables.forEach(({table, view}) => this.showTable(table, view));
+    }
+
+    repaint() {
+        this.flame.viewport.paint();
+        if (this.timeline) {
+            this.timeline.viewport.paint();
+        }
+    }
+
+    /** @returns {import("./boxes.js").Graph} */
+    graph() {
+        const withKernel = inputById("kernel").checked;
+        const paths = withKernel ? this.paths : this.userPaths || pathsOf(this.data, false);
+        this.userPaths = withKernel ? this.userPaths : paths;
+        const {cut, oldCut} = this.shown;
+        const inverted = inputById("inverted").checked;
+        return {paths, cut, oldCut, widths: choiceIn("widths"), inverted, focus: this.focus};
+    }
+
+    showFlame() {
+        this.flame.show(this.graph());
+        this.showChips();
+    }
+
+    /** @param {number} func */
+    setFocus(func) {
+        this.focus = func;
+        if (func !== NO_FUNCTION && this.data.functions[func].kind === "kernel") {
+            inputById("kernel").checked = true;
+        }
+        this.showFlame();
+        byId("flame").focus();
+    }
+
+    /** Each part of the selection is a button that undoes it. */
+    showChips() {
+        const {timeline, focus} = this;
+        const {range, threads} = this.shown.selection;
+        const chips = [];
+        if (timeline && range) {
+            chips.push(button(timeline.rangeText(range), () => timeline.clearRange()));
+        }
+        if (timeline && threads) {
+            chips.push(button(timeline.threadsText(threads), () => timeline.clearThreads()));
+        }
+        if (focus !== NO_FUNCTION) {
+            const side = inputById("inverted").checked ? "callers" : "callees";
+            chips.push(button(`${side} of ${this.data.functions[focus].name}`,
+                () => this.setFocus(NO_FUNCTION)));
+        }
+        byId("chips").replaceChildren(...chips);
+    }
+
+    /** @param {Table} table */
+    isFunctionTable({key}) {
+        const {hasCpu, hasWait, oldRun} = this.data;
+        return key === "functions" && (hasCpu || hasWait) && !oldRun;
+    }
+
+    /**
+     * @param {Table} table
+     * @param {TableView} view
+     */
+    showTable(table, view) {
+        const {data, shown} = this;
+        const {range, threads} = shown.selection;
+        if (this.isFunctionTable(table)) {
+            view.show(functionTable(data, this.paths, shown, func => this.setFocus(func)),
+                "Click a name to start the flame graph from it.");
+        } else if (table.key === "threads") {
+            const isCut = range || threads;
+            view.show(isCut ? threadTable(data, table, this.lanes, shown.selection) : table, "");
+        } else {
+            view.show(table, byId("cut").hidden ? "" : "Does not follow the selection.");
+        }
+    }
+}
