@@ -9,6 +9,7 @@
 #include <linux/types.h>
 
 // Registers go by their DWARF numbers. Past the innermost frame the walk knows only SP, FP and BX.
+// On arm64 BX is the link register, which only an interrupted caller still has.
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define UNWIND_BX 3
 #define UNWIND_FP 6
@@ -16,7 +17,7 @@
 #define UNWIND_RESULT 0 // a system call's
 #define UNWIND_IP 16
 #else
-#define UNWIND_BX 19
+#define UNWIND_BX 30
 #define UNWIND_FP 29
 #define UNWIND_SP 31
 #define UNWIND_RESULT 0

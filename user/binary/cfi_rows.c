@@ -88,6 +88,8 @@ static struct unwind_rule rule_of(const struct frame_state *state, const struct 
     rule.bx = state->saved[COLUMN_BX];
     forget_if(&rule.fp, SAVED_UNDEFINED);
     forget_if(&rule.bx, SAVED_UNDEFINED);
+    if (cie->return_address_register == UNWIND_BX) // the call overwrote the caller's
+        rule.bx = saved_register_of(SAVED_LOST, 0);
     if (rule.return_address.how == SAVED_UNCHANGED) // a link register
         rule.return_address =
             cie->return_address_register < UNWIND_IP

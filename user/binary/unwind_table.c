@@ -1,29 +1,34 @@
 #include "binary/unwind_table.h"
 
+#include "binary/arm64_rows.h"
 #include "binary/cfi_rows.h"
 #include "binary/x86_64_rows.h"
 
 #include <errno.h>
 
-#ifdef __x86_64__
-#define THIS_MACHINE EM_X86_64
-#else
-#define THIS_MACHINE EM_AARCH64
-#endif
+typedef void row_source(const struct elf_file *file, struct row_builder *rows);
 
 // In order of trust. Go's own .debug_frame knows nothing of its switches between stacks.
+#ifdef __x86_64__
+#define THIS_MACHINE EM_X86_64
+static row_source *const above_cfi[] = {x86_64_add_go_rows};
+static row_source *const below_cfi[] = {x86_64_add_stub_rows, x86_64_add_inferred_rows};
+#else
+#define THIS_MACHINE EM_AARCH64
+static row_source *const above_cfi[] = {arm64_add_go_rows, arm64_add_trampoline_rows,
+                                        arm64_add_refined_rows};
+static row_source *const below_cfi[] = {arm64_add_stub_rows, arm64_add_inferred_rows};
+#endif
+
 static int add_rows(const struct elf_file *file, struct row_builder *rows, struct error *error)
 {
-    bool is_x86_64 = file->header.e_machine == EM_X86_64;
-    if (is_x86_64)
-        x86_64_add_go_rows(file, rows);
+    for (size_t i = 0; i < COUNT_OF(above_cfi); i++)
+        above_cfi[i](file, rows);
     int result = cfi_rows_add(file, EH_FRAME, rows, error);
     if (result == 0)
         result = cfi_rows_add(file, DEBUG_FRAME, rows, error);
-    if (result == 0 && is_x86_64 && !row_builder_is_full(rows)) {
-        x86_64_add_stub_rows(file, rows);
-        x86_64_add_inferred_rows(file, rows);
-    }
+    for (size_t i = 0; i < COUNT_OF(below_cfi) && result == 0 && !row_builder_is_full(rows); i++)
+        below_cfi[i](file, rows);
     return result;
 }
 

@@ -1,5 +1,6 @@
 // Code that linkers, C libraries and V8 write by hand, with no call frame information.
 #include "base/array.h"
+#include "binary/stub_places.h"
 #include "binary/x86_64_rows.h"
 #include "binary/x86_64_steps.h"
 
@@ -18,19 +19,6 @@ static bool code_is(const struct elf_file *file, uint64_t address, const char *c
 {
     char found[16];
     return elf_file_read_at(file, address, found, size) && memcmp(found, code, size) == 0;
-}
-
-static size_t count_needed_libraries(const struct elf_file *file)
-{
-    const Elf64_Phdr *dynamic = elf_file_segment(file, PT_DYNAMIC);
-    SCOPED(elf_bytes_release) struct elf_bytes bytes = {0};
-    if (!dynamic || !elf_file_load_at(file, dynamic->p_vaddr, dynamic->p_filesz, &bytes))
-        return 0;
-    const Elf64_Dyn *entries = (const Elf64_Dyn *)bytes.data;
-    size_t count = 0;
-    for (size_t i = 0; i < bytes.size / sizeof(*entries) && entries[i].d_tag != DT_NULL; i++)
-        count += entries[i].d_tag == DT_NEEDED;
-    return count;
 }
 
 // Up to the first call or jump. glibc's loader goes on after its call, to run constructors.
@@ -145,8 +133,7 @@ static void for_each_match(struct row_builder *rows, const struct elf_bytes *gap
 static void add_trampolines(const struct elf_file *file, const struct code_gap *gaps,
                             struct row_builder *rows)
 {
-    // Only a C library or a static program has them, and other files need not be read.
-    if (count_needed_libraries(file) > 1)
+    if (!may_hold_c_library(file))
         return;
     size_t bytes_left = MAX_SEARCHED_BYTES;
     array_foreach (gap, gaps) {

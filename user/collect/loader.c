@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "collect/address_mask.h"
 #include "collect/host.h"
 
 #include <bpf/bpf.h>
@@ -10,7 +11,6 @@
 #include <string.h>
 
 #define ITERATOR_READ_BYTES 32768
-#define USER_ADDRESS_MASK ((UINT64_C(1) << 56) - 1)
 
 __attribute__((format(printf, 2, 0))) static int print_libbpf(enum libbpf_print_level level,
                                                               const char *format, va_list arguments)
@@ -24,7 +24,7 @@ int loader_open(struct loader *loader, bool verbose, struct error *error)
     // Without a path, libbpf seeks absent types in modules, which only CAP_SYS_ADMIN may list.
     LIBBPF_OPTS(bpf_object_open_opts, options,
                 .btf_custom_path = host_has_capability(CAP_SYS_ADMIN) ? NULL : KERNEL_BTF);
-    *loader = (struct loader){.programs = programs__open_opts(&options)};
+    *loader = (struct loader){.programs = programs__open_opts(&options), .verbose = verbose};
     if (!loader->programs)
         return error_from_errno(error, "cannot open the BPF programs");
     struct bpf_program *program = NULL;
@@ -34,7 +34,7 @@ int loader_open(struct loader *loader, bool verbose, struct error *error)
     }
     struct config *config = loader_config(loader);
     config->page_shift = (uint32_t)__builtin_ctzl((unsigned long)sysconf(_SC_PAGESIZE));
-    config->address_mask = USER_ADDRESS_MASK;
+    config->address_mask = code_address_mask();
     return 0;
 }
 
@@ -57,10 +57,26 @@ void loader_want(struct bpf_program *program)
     bpf_program__set_autoload(program, true);
 }
 
+static void print_verifier_work(const struct loader *loader)
+{
+    struct bpf_program *program = NULL;
+    bpf_object__for_each_program(program, loader->programs->obj)
+    {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof info;
+        if (bpf_program__autoload(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            (void)fprintf(stderr, "bpfprof: verified %s in %u instructions\n",
+                          bpf_program__name(program), info.verified_insns);
+    }
+}
+
 int loader_load(struct loader *loader, struct error *error)
 {
     if (programs__load(loader->programs) < 0)
         return error_from_errno(error, "the kernel refused the BPF programs (--verbose says why)");
+    if (loader->verbose)
+        print_verifier_work(loader);
     return 0;
 }
 

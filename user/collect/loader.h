@@ -9,6 +9,7 @@
 struct loader {
     struct programs *programs; // the skeleton
     struct bpf_link **links;
+    bool verbose;
 };
 
 // Afterwards no program is set to load: each collector asks for its own.

@@ -1,5 +1,7 @@
 // Compares our rows with those of elfutils, for every function of some system libraries.
 #include "base/array.h"
+#include "binary/arm64_rows.h"
+#include "binary/cfi_rows.h"
 #include "binary/function_ranges.h"
 #include "binary/x86_64_rows.h"
 #include "binary/x86_64_steps.h"
@@ -11,7 +13,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
+#ifdef __x86_64__
+#define LEFT_OUT UNWIND_BX
+#else
+#define LEFT_OUT 15
+#endif
 
 // Both sides are evaluated on an imaginary machine, where different places hold different values.
 static uint64_t register_value(uint64_t number, uint64_t address)
@@ -72,9 +78,9 @@ static uint64_t their_register(Dwarf_Frame *frame, int number, uint64_t address,
     Dwarf_Op room[3], *ops;
     size_t count;
     assert_int_equal(dwarf_frame_register(frame, number, room, &ops, &count), 0);
-    // elfutils' defaults for x86-64 leave out %rbx, which a callee preserves.
+    // elfutils' defaults leave out %rbx, which a callee preserves, and the x15 of rawmemchr.
     if (count == 0)
-        return !ops || number == UNWIND_BX ? register_value(number, address) : 0;
+        return !ops || number == LEFT_OUT ? register_value(number, address) : 0;
     if (ops[0].atom == DW_OP_regx)
         return register_value(ops[0].number, address);
     if (ops[count - 1].atom == DW_OP_stack_value)
@@ -115,10 +121,10 @@ static void compare_rule(Dwarf_Frame *frame, struct unwind_rule rule, uint64_t a
     Dwarf_Op *ops;
     size_t count;
     bool is_signal;
-    assert_int_equal(dwarf_frame_info(frame, NULL, NULL, &is_signal), UNWIND_IP);
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal);
     assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
     uint64_t theirs = evaluate(ops, count, address, 0), ours = our_cfa(rule, address);
-    uint64_t return_address = their_register(frame, UNWIND_IP, address, theirs);
+    uint64_t return_address = their_register(frame, return_column, address, theirs);
     assert_int_not_equal(rule.kind, RULE_NONE);
     assert_int_equal(rule.kind == RULE_ROOT, return_address == 0);
     if (rule.kind == RULE_ROOT)
@@ -130,8 +136,9 @@ static void compare_rule(Dwarf_Frame *frame, struct unwind_rule rule, uint64_t a
         return;
     assert_int_equal(our_register(rule.fp, UNWIND_FP, ours),
                      their_register(frame, UNWIND_FP, address, theirs));
-    assert_int_equal(our_register(rule.bx, UNWIND_BX, ours),
-                     their_register(frame, UNWIND_BX, address, theirs));
+    assert_int_equal(
+        our_register(rule.bx, UNWIND_BX, ours),
+        return_column == UNWIND_BX ? 0 : their_register(frame, UNWIND_BX, address, theirs));
 }
 
 struct library {
@@ -143,9 +150,12 @@ struct library {
 
 static struct library open_library(const char *path)
 {
-    struct library library = {.fd = open(path, O_RDONLY | O_CLOEXEC), .table = table_of_file(path)};
+    struct library library = {.fd = open(path, O_RDONLY | O_CLOEXEC)};
     struct error error;
     assert_int_equal(elf_file_open(library.fd, &library.file, &error), 0);
+    SCOPED(row_builder_free) struct row_builder *rows = row_builder_new(library.file);
+    assert_int_equal(cfi_rows_add(library.file, EH_FRAME, rows, &error), 0);
+    assert_int_equal(row_builder_finish(rows, &library.table, &error), 0);
     assert_true(table_is_well_formed(&library.table));
     library.functions = function_ranges_read(library.file);
     return library;
@@ -193,9 +203,9 @@ static void agrees_with_elfutils(void **state)
     close_library(&library);
 }
 
-static bool same_place(struct saved_register a, struct saved_register b)
+static bool slots_differ(struct saved_register a, struct saved_register b)
 {
-    return a.how == b.how && a.value == b.value;
+    return a.how == SAVED_AT_CFA && b.how == SAVED_AT_CFA && a.value != b.value;
 }
 
 // Compilers describe a push a little late and a pop not at all, so only two slots can disagree.
@@ -203,33 +213,67 @@ static bool contradicts(struct unwind_rule inferred, struct unwind_rule truth)
 {
     return (inferred.cfa_register == truth.cfa_register &&
             inferred.cfa_offset != truth.cfa_offset) ||
-           (inferred.fp.how == SAVED_AT_CFA && truth.fp.how == SAVED_AT_CFA &&
-            !same_place(inferred.fp, truth.fp));
+           slots_differ(inferred.fp, truth.fp) ||
+           slots_differ(inferred.return_address, truth.return_address);
 }
+
+#ifdef __x86_64__
+
+// Returns the addresses of the functions' instructions, without padding.
+static uint64_t *infer_rows(const struct library *library, struct row_builder *rows)
+{
+    x86_64_add_stub_rows(library->file, rows);
+    x86_64_add_inferred_rows(library->file, rows);
+    SCOPED(x86_64_decoder_free) struct x86_64_decoder *decoder = x86_64_decoder_new();
+    SCOPED(arrfree) struct step *steps = NULL;
+    array_foreach (function, library->functions)
+        x86_64_decode(decoder, library->file, function->start, function->end, &steps);
+    uint64_t *addresses = NULL;
+    array_foreach (step, steps)
+        if (step->kind != STEP_PADDING)
+            arrput(addresses, step->address);
+    return addresses;
+}
+
+#else
+
+static uint64_t *infer_rows(const struct library *library, struct row_builder *rows)
+{
+    arm64_add_stub_rows(library->file, rows);
+    arm64_add_inferred_rows(library->file, rows);
+    uint64_t *addresses = NULL;
+    array_foreach (function, library->functions) {
+        SCOPED(elf_bytes_release) struct elf_bytes code = {0};
+        assert_true(elf_file_load_at(library->file, function->start,
+                                     function->end - function->start, &code));
+        for (size_t i = 0; i < arm64_instruction_count(&code); i++)
+            if (arm64_instruction(&code, i) != 0xd503201f) // nop
+                arrput(addresses, code.address + i * ARM64_INSTRUCTION_BYTES);
+    }
+    return addresses;
+}
+
+#endif
 
 // C++ is the hard case, with its landing pads, cold parts and calls that never return.
 TEST(inference_agrees_with_the_compiler)
 {
     struct library library = open_library(LIBRARIES "libstdc++.so.6");
     SCOPED(row_builder_free) struct row_builder *rows = row_builder_new(library.file);
-    x86_64_add_stub_rows(library.file, rows);
-    x86_64_add_inferred_rows(library.file, rows);
+    SCOPED(arrfree) uint64_t *steps = infer_rows(&library, rows);
     struct unwind_table table;
     struct error error;
     assert_int_equal(row_builder_finish(rows, &table, &error), 0);
 
-    SCOPED(x86_64_decoder_free) struct x86_64_decoder *decoder = x86_64_decoder_new();
-    SCOPED(arrfree) struct step *steps = NULL;
-    array_foreach (function, library.functions)
-        x86_64_decode(decoder, library.file, function->start, function->end, &steps);
     size_t inferred = 0, wrong = 0;
     array_foreach (step, steps) {
-        struct unwind_rule rule = rule_at(&library, &table, step->address);
-        struct unwind_rule truth = rule_at(&library, &library.table, step->address);
-        if (rule.kind != RULE_FRAME || truth.kind != RULE_FRAME || step->kind == STEP_PADDING)
+        struct unwind_rule rule = rule_at(&library, &table, *step);
+        struct unwind_rule truth = rule_at(&library, &library.table, *step);
+        if (rule.kind != RULE_FRAME || truth.kind != RULE_FRAME)
             continue;
         inferred++;
-        wrong += contradicts(rule, truth);
+        if (contradicts(rule, truth) && wrong++ < 20)
+            print_message("wrong at %lx\n", *step);
     }
     print_message("%zu instructions, %zu inferred, %zu wrong\n", arrlenu(steps), inferred, wrong);
     assert_true(inferred > arrlenu(steps) * 3 / 4);
@@ -249,7 +293,7 @@ int main(void)
         LIBRARY("libc.so.6"),
         LIBRARY("libstdc++.so.6"),
         LIBRARY("libcrypto.so.3"),
-        LIBRARY("ld-linux-x86-64.so.2"),
+        LIBRARY(LOADER),
         cmocka_unit_test(inference_agrees_with_the_compiler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

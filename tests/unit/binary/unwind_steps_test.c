@@ -1,26 +1,27 @@
 // Single-steps real programs. At every instruction, the stack that the tables give must be the
 // calls that were seen to be made and have not returned.
 #include "base/array.h"
+#include "collect/address_mask.h"
 #include "tests/unit/binary/unwind_support.h"
 #include "tests/unit/test.h"
+
+#ifdef __x86_64__
+#include "tests/unit/binary/stepping_x86_64.h"
+#else
+#include "tests/unit/binary/stepping_arm64.h"
+#endif
 
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 #define MAX_FRAMES 64
-#define MAX_INSTRUCTION_BYTES 15
+#define MAX_STEPS_BETWEEN_CALLS 300
 
 struct mapping {
     uint64_t start, end, offset;
     struct unwind_table table;
-};
-
-struct call {
-    uint64_t return_address, caller_sp;
 };
 
 struct tracee {
@@ -29,15 +30,10 @@ struct tracee {
     struct mapping *mappings;
     struct call *calls;
     uint64_t registers[UNWIND_IP + 1];
+    unsigned steps_since_call; // or since a return
     unsigned steps, incomplete, wrong;
     unsigned kinds_used; // a bit for each enum rule_kind
 };
-
-static uint64_t read_word(const struct tracee *tracee, uint64_t address)
-{
-    uint64_t word;
-    return pread(tracee->memory, &word, sizeof(word), (off_t)address) == sizeof(word) ? word : 0;
-}
 
 static struct unwind_table table_of_vdso(const struct tracee *tracee, const struct mapping *vdso)
 {
@@ -71,10 +67,9 @@ static void read_mappings(struct tracee *tracee)
 static void read_registers(struct tracee *tracee)
 {
     struct user_regs_struct r;
-    assert_int_equal(ptrace(PTRACE_GETREGS, tracee->pid, NULL, &r), 0);
-    uint64_t numbered[] = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
-                           r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
-    memcpy(tracee->registers, numbered, sizeof(numbered));
+    struct iovec place = {&r, sizeof r};
+    assert_int_equal(ptrace(PTRACE_GETREGSET, tracee->pid, NT_PRSTATUS, &place), 0);
+    number_registers(&r, tracee->registers);
 }
 
 static struct unwind_rule rule_at(const struct tracee *tracee, uint64_t address)
@@ -92,11 +87,11 @@ static uint64_t restore(const struct tracee *tracee, const uint64_t *registers, 
     case SAVED_UNCHANGED:
         return registers[number];
     case SAVED_AT_CFA:
-        return read_word(tracee, cfa + saved.value);
+        return read_word(tracee->memory, cfa + saved.value);
     case SAVED_AT_FP:
-        return read_word(tracee, registers[UNWIND_FP] + saved.value);
+        return read_word(tracee->memory, registers[UNWIND_FP] + saved.value);
     case SAVED_AT_SP:
-        return read_word(tracee, registers[UNWIND_SP] + saved.value);
+        return read_word(tracee->memory, registers[UNWIND_SP] + saved.value);
     case SAVED_IN_REGISTER:
         return registers[saved.value];
     default:
@@ -110,12 +105,13 @@ static void go_to_caller(const struct tracee *tracee, struct unwind_rule rule, u
     if (rule.cfa_index_register != UNWIND_NO_REGISTER)
         cfa += 8 * registers[rule.cfa_index_register];
     if (rule.cfa_indirect)
-        cfa = read_word(tracee, cfa) + rule.cfa_addend;
+        cfa = read_word(tracee->memory, cfa) + rule.cfa_addend;
     if (rule.kind == RULE_PLT && (int)(registers[UNWIND_IP] & 15) >= rule.cfa_addend)
         cfa += 8;
     uint64_t caller[UNWIND_IP + 1] = {
         [UNWIND_SP] = cfa,
-        [UNWIND_IP] = restore(tracee, registers, cfa, rule.return_address, UNWIND_IP),
+        [UNWIND_IP] =
+            restore(tracee, registers, cfa, rule.return_address, UNWIND_IP) & code_address_mask(),
         [UNWIND_FP] = restore(tracee, registers, cfa, rule.fp, UNWIND_FP),
         [UNWIND_BX] = restore(tracee, registers, cfa, rule.bx, UNWIND_BX),
     };
@@ -150,9 +146,8 @@ static void check_stack(struct tracee *tracee)
 static void follow_calls(struct tracee *tracee, struct call before, bool entered_handler)
 {
     uint64_t ip = tracee->registers[UNWIND_IP], sp = tracee->registers[UNWIND_SP];
-    struct call top = {read_word(tracee, sp), sp + 8};
-    bool called = top.caller_sp == before.caller_sp && top.return_address != ip &&
-                  top.return_address - before.return_address - 1 < MAX_INSTRUCTION_BYTES;
+    struct call top = newest_call(tracee->memory, tracee->registers);
+    bool called = step_was_call(tracee->memory, tracee->registers, before);
     if (entered_handler)
         arrput(tracee->calls, before);
     if (entered_handler || called) {
@@ -191,6 +186,17 @@ static void start(struct tracee *tracee, const char *name)
     read_registers(tracee);
 }
 
+// One instruction, or the rest of a function that seems to be stuck. Returns the signal.
+static int advance(struct tracee *tracee, int signal)
+{
+    if (signal || ++tracee->steps_since_call < MAX_STEPS_BETWEEN_CALLS || !arrlen(tracee->calls) ||
+        !set_breakpoint(tracee->pid, arrlast(tracee->calls).return_address))
+        return resume(tracee, PTRACE_SINGLESTEP, signal);
+    signal = resume(tracee, PTRACE_CONT, 0);
+    assert_true(set_breakpoint(tracee->pid, 0));
+    return signal;
+}
+
 static struct tracee step_through(const char *name)
 {
     struct tracee tracee = {0};
@@ -198,9 +204,12 @@ static struct tracee step_through(const char *name)
     for (int signal = 0; signal != SIGSTOP;) {
         struct call before = {tracee.registers[UNWIND_IP], tracee.registers[UNWIND_SP]};
         bool delivers = signal == SIGUSR1;
-        signal = resume(&tracee, PTRACE_SINGLESTEP, delivers ? signal : 0);
+        signal = advance(&tracee, delivers ? signal : 0);
         read_registers(&tracee);
+        size_t depth = arrlenu(tracee.calls);
         follow_calls(&tracee, before, delivers);
+        if (arrlenu(tracee.calls) != depth)
+            tracee.steps_since_call = 0;
         check_stack(&tracee);
     }
     kill(tracee.pid, SIGKILL);
@@ -226,7 +235,7 @@ static void c_stacks_are_whole_at_every_instruction(void **state)
 }
 
 // The scheduler may preempt the goroutine, and its jump back has no rule.
-static void go_stacks_are_right_at_every_instruction(void **state)
+__attribute__((unused)) static void go_stacks_are_right_at_every_instruction(void **state)
 {
     struct tracee tracee = step_through(*state);
     assert_true(tracee.incomplete < tracee.steps / 20);
@@ -242,10 +251,7 @@ static void go_stacks_are_right_at_every_instruction(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        C_PROGRAM("bfd"),         C_PROGRAM("ibt"),    C_PROGRAM("gold"),
-        C_PROGRAM("lld"),         C_PROGRAM("mold"),   C_PROGRAM("static"),
-        C_PROGRAM("debug_frame"), C_PROGRAM("no_cfi"), C_PROGRAM("musl"),
-        C_PROGRAM("musl_static"), GO_PROGRAM("go"),    GO_PROGRAM("go_external"),
+        STEPPED_PROGRAMS,
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

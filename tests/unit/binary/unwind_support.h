@@ -4,6 +4,14 @@
 #include "binary/elf_file.h"
 #include "binary/unwind_table.h"
 
+#ifdef __x86_64__
+#define LIBRARIES "/lib/x86_64-linux-gnu/"
+#define LOADER "ld-linux-x86-64.so.2"
+#else
+#define LIBRARIES "/lib/aarch64-linux-gnu/"
+#define LOADER "ld-linux-aarch64.so.1"
+#endif
+
 // The path of one of the builds in programs/programs.mk, for the caller to free.
 char *stepped_program_path(const char *name);
 

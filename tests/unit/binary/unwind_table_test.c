@@ -97,6 +97,8 @@ TEST(too_many_rules_are_refused)
     assert_int_equal(row_builder_finish(rows, &table, &error), -EFBIG);
 }
 
+#ifdef __x86_64__
+
 TEST(rows_are_found_without_section_headers)
 {
     SCOPED(close_sample) struct sample sample = open_sample("bfd");
@@ -107,7 +109,7 @@ TEST(rows_are_found_without_section_headers)
 
 TEST(the_loader_is_a_root_until_it_jumps_to_the_program)
 {
-    SCOPED(close_sample) struct sample sample = open_sample("/lib64/ld-linux-x86-64.so.2");
+    SCOPED(close_sample) struct sample sample = open_sample(LIBRARIES LOADER);
     uint64_t entry = sample.file->header.e_entry;
     uint8_t code[128];
     assert_true(elf_file_read_at(sample.file, entry, code, sizeof(code)));
@@ -118,9 +120,11 @@ TEST(the_loader_is_a_root_until_it_jumps_to_the_program)
     assert_int_not_equal(rule_at(&sample, entry + (jump - code) + 3).kind, RULE_ROOT);
 }
 
+#endif
+
 TEST(the_entry_point_of_a_library_is_no_root)
 {
-    SCOPED(close_sample) struct sample sample = open_sample("/usr/lib/x86_64-linux-gnu/libz.so.1");
+    SCOPED(close_sample) struct sample sample = open_sample(LIBRARIES "libz.so.1");
     uint64_t text = elf_file_section(sample.file, ".text")->sh_addr;
     header_of(&sample)->e_entry = text;
     assert_int_equal(rule_at(&sample, text).kind, RULE_FRAME);
@@ -203,8 +207,10 @@ int main(void)
         cmocka_unit_test(other_kinds_of_file_are_refused),
         cmocka_unit_test(files_past_a_limit_are_refused),
         cmocka_unit_test(too_many_rules_are_refused),
+#ifdef __x86_64__
         cmocka_unit_test(rows_are_found_without_section_headers),
         cmocka_unit_test(the_loader_is_a_root_until_it_jumps_to_the_program),
+#endif
         cmocka_unit_test(the_entry_point_of_a_library_is_no_root),
         cmocka_unit_test(v8_builtins_use_the_frame_pointer),
         cmocka_unit_test(earlier_sources_win),

@@ -15,6 +15,11 @@ stepped_no_cfi = $(CLANG) -O2 -s $(NO_CFI)
 stepped_musl = musl-gcc -O2
 stepped_musl_static = musl-gcc -O2 -static -s
 STEPPED_C := bfd ibt gold lld mold static debug_frame no_cfi musl musl_static
+ifeq ($(MACHINE),aarch64)
+stepped_pac = $(CC) -O2 -Wl,-z,lazy -mbranch-protection=pac-ret+leaf
+stepped_no_cfi = $(CC) -O2 -s -Wl,-z,now $(NO_CFI)
+STEPPED_C := bfd pac debug_frame no_cfi
+endif
 
 stepped_go = CGO_ENABLED=0 go build -ldflags='-s -w'
 stepped_go_external = CGO_ENABLED=1 go build -buildmode=pie -ldflags='-linkmode=external'

@@ -2,7 +2,7 @@
     .text
 v8_Default_embedded_blob_code_:
     .fill 300000, 1, 0xcc
-    int3
+    .byte 0xcc
 
     .section .rodata
 v8_Default_embedded_blob_code_size_:

@@ -1,0 +1,38 @@
+// What an arm64 instruction does to control flow, the stack pointer and the frame's registers.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ARM64_INSTRUCTION_BYTES 4
+#define ARM64_FP 29
+#define ARM64_LR 30
+#define ARM64_SP 31
+#define ARM64_NO_REGISTER 32
+
+enum arm64_step_kind {
+    ARM64_COMPUTE, // sets `first` to something unknown
+    ARM64_ADD,     // first = base + amount
+    ARM64_LOAD,    // `first` and `second` from base + amount, and then base += advance
+    ARM64_STORE,   // likewise
+    ARM64_CALL,    // `amount` is the distance to the target, or 0 if that is in a register
+    ARM64_JUMP,    // `amount` is the distance
+    ARM64_BRANCH,  // likewise, but it may fall through
+    ARM64_INDIRECT_JUMP,
+    ARM64_RETURN,
+    ARM64_TRAP,
+    ARM64_INVALID,
+};
+
+struct arm64_step {
+    uint8_t kind;
+    uint8_t first, second, base; // whole general registers, or ARM64_NO_REGISTER
+    int32_t amount, advance;
+};
+
+struct arm64_step arm64_decode(uint32_t instruction);
+
+static inline bool arm64_falls_through(struct arm64_step step)
+{
+    return step.kind <= ARM64_CALL || step.kind == ARM64_BRANCH;
+}

@@ -1,0 +1,26 @@
+// Which bits of a saved return address are the address.
+#pragma once
+
+#include <stdint.h>
+
+#define USER_ADDRESS_BITS ((UINT64_C(1) << 56) - 1)
+
+#ifdef __aarch64__
+
+// A signature takes the bits that the kernel's page tables leave free, so ask the processor to
+// strip one. Without pointer authentication the instruction does nothing.
+static inline uint64_t code_address_mask(void)
+{
+    register uint64_t link __asm__("x30") = USER_ADDRESS_BITS >> 1; // bit 55 means the kernel
+    __asm__("hint #7" : "+r"(link));                                // xpaclri
+    return link;
+}
+
+#else
+
+static inline uint64_t code_address_mask(void)
+{
+    return USER_ADDRESS_BITS;
+}
+
+#endif
