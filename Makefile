@@ -5,7 +5,10 @@ CLANG ?= clang
 # Ubuntu's bpftool on PATH is a wrapper that works only if the running kernel's tools are installed.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell command -v bpftool) \
                        /usr/sbin/bpftool)
-BPF_ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
+# tools/cross-make sets these two.
+MACHINE := $(shell uname -m)
+SYSROOT :=
+BPF_ARCH := $(if $(filter aarch64,$(MACHINE)),arm64,x86)
 
 PACKAGES := capstone inih libbpf libdw libelf libprotobuf-c jansson libxxhash liblzma libzstd \
             ncursesw zlib
@@ -16,7 +19,7 @@ USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -iquote user -iquote . -isystem $
              $(WARNINGS)
 USER_LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -D__TARGET_ARCH_$(BPF_ARCH) -iquote . \
-            -idirafter /usr/include/$(shell $(CC) -print-multiarch) \
+            -idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu \
             -Wall -Wextra -Wno-unused-parameter $(if $(WERROR),-Werror)
 
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
@@ -63,6 +66,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tools/make/prerequisites.mk
+include tools/make/static.mk
 include examples/examples.mk
 include tests/tests.mk
 include tools/make/formats.mk

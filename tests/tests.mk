@@ -4,11 +4,12 @@
 include tests/unit/unit.mk
 include tests/e2e/invented.mk
 include $(wildcard tests/*/fuzz.mk tests/*/workloads.mk)
+include tests/e2e/guests/programs/programs.mk
 
 # Debian's own Python, since that is the one that its pytest is installed for.
 PYTEST = BUILD=$(BUILD) /usr/bin/python3 -B -m pytest $(PYTEST_FLAGS)
 
-.PHONY: test test-programs test-e2e test-vm
+.PHONY: test test-programs test-e2e test-vm guest-programs cross-guest-programs
 
 # The suites run one at a time, since some of them measure time.
 test:
@@ -17,10 +18,17 @@ test:
 	$(PARALLEL_MAKE) test-unit $(if $(wildcard tests/fuzz/fuzz.mk),test-fuzz)
 	$(MAKE) --keep-going --jobs=1 test-e2e test-vm
 
-test-programs: all examples workloads $(INVENTED) $(UNIT_TESTS)
+test-programs: all examples workloads $(INVENTED) $(UNIT_TESTS) guest-programs cross-guest-programs
 
 test-e2e: all examples workloads $(INVENTED)
 	$(PYTEST) tests/e2e --ignore tests/e2e/guests
 
-test-vm: all workloads
+# What a guest has in /bin.
+guest-programs: static workloads
+
+# Warnings are left to the native build: clang takes a variable that only frees itself for unused.
+cross-guest-programs:
+	+tools/cross-make $(if $(filter aarch64,$(MACHINE)),amd64,arm64) guest-programs WARNINGS=-w
+
+test-vm: guest-programs cross-guest-programs
 	$(PYTEST) tests/e2e/guests

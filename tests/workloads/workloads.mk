@@ -5,6 +5,9 @@ WORKLOADS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/workloads/*.c))
 WORKLOAD_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread $(WARNINGS) -O2 -g -fomit-frame-pointer \
                  -fno-optimize-sibling-calls
 
+# Signed return addresses, as Fedora and Ubuntu have them.
+WORKLOAD_FLAGS += $(if $(filter aarch64,$(MACHINE)),-mbranch-protection=pac-ret)
+
 # The benchmark's peers cannot unwind without frame pointers.
 $(BUILD)/workloads/pingpong: WORKLOAD_FLAGS += -fno-omit-frame-pointer
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from guest.architectures import AMD64, Architecture
+from guest.architectures import NATIVE, Architecture
 from guest.errors import GuestError
 from guest.initramfs import build_initramfs
 from guest.kernels import kernel_image
@@ -35,8 +35,8 @@ class Boot:
 
 @dataclass(frozen=True)
 class Machine:
-    kernel: str  # one of kernels.VERSIONS
-    architecture: Architecture = AMD64
+    kernel: str  # one of kernels.KERNELS
+    architecture: Architecture = NATIVE
     cpus: int = 2
     memory_mib: int = 1024
     kernel_arguments: str = ""
@@ -46,7 +46,7 @@ class Machine:
         """Runs shell commands in order, in one boot, as root, with `programs` in /bin."""
         timeout = BOOT_TIMEOUT_SECONDS + self.command_timeout_seconds * len(commands)
         with tempfile.TemporaryDirectory(prefix="bpfprof-guest-") as scratch:
-            qemu = self._qemu(build_initramfs(Path(scratch), programs, commands))
+            qemu = self._qemu(build_initramfs(Path(scratch), self.architecture, programs, commands))
             try:
                 console = subprocess.run(qemu, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                                          stderr=subprocess.STDOUT, timeout=timeout).stdout
@@ -62,7 +62,8 @@ class Machine:
                      f"mitigations=off command_timeout={self.command_timeout_seconds} "
                      f"{self.kernel_arguments}")
         return [
-            *self.architecture.qemu, "-accel", "tcg", "-smp", str(self.cpus),
+            f"qemu-system-{self.architecture.machine}", *self.architecture.qemu_options,
+            "-accel", "tcg", "-smp", str(self.cpus),
             "-m", str(self.memory_mib), "-nodefaults", "-nic", "none", "-display", "none",
             "-serial", "stdio", "-no-reboot",
             "-kernel", str(kernel_image(self.kernel, self.architecture)),

@@ -1,40 +1,92 @@
 """Tests that run on other kernels.
 
 A test carries its shell script in `@pytest.mark.script(...)` and takes the `guest` fixture, which
-is that script's result. The scripts of all selected tests share one boot of each kernel.
+is that script's result. It runs on four guests, unless it is marked `only_on` or `also_on`. The
+scripts of all selected tests share one boot of each guest.
 """
 
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from built import built_programs
-from guest.kernels import VERSIONS
-from guest.machine import Machine
+from guest.architectures import ARCHITECTURES
+from guest.kernels import version_of
+from guest.machine import Machine, Result
 from harness.workload import parse_spans
 from measuring import Measurement
 
 PRELUDE = Path(__file__).with_name("prelude.sh").read_text()
+USUAL_GUESTS = ("6.1-arm64", "6.12-arm64", "6.1-amd64", "6.12-amd64")  # the slowest first
+FINISHED_BOOTS = pytest.StashKey[dict]()
 
 
-def script_of(test):
-    return test.get_closest_marker("script").args[0]
+@dataclass
+class Outcome:
+    release: str
+    results_by_script: dict[str, Result]
+    verified_instructions: dict[str, int]  # the most that each BPF program took
 
 
-@pytest.fixture(scope="session", params=VERSIONS)
-def results_by_script(request):
-    tests = [test for test in request.session.items if test.get_closest_marker("script")]
-    scripts = list(dict.fromkeys(map(script_of, tests)))
-    boot = Machine(request.param).run([PRELUDE + script for script in scripts], built_programs())
-    print(f"Linux {boot.release}")
-    assert boot.release.startswith(f"{request.param}.")
-    assert "Call Trace:" not in boot.kernel_log, boot.kernel_log
-    return dict(zip(scripts, boot.results))
+def marked(test, name):
+    mark = test.get_closest_marker(name)
+    return mark.args if mark else ()
+
+
+def pytest_generate_tests(metafunc):
+    if "guest_name" in metafunc.fixturenames:
+        test = metafunc.definition
+        names = marked(test, "only_on") or USUAL_GUESTS + marked(test, "also_on")
+        metafunc.parametrize("guest_name", names)
+
+
+def run_scripts(guest_name, scripts):
+    kernel, _, architecture = guest_name.rpartition("-")
+    machine = Machine(kernel, ARCHITECTURES[architecture])
+    boot = machine.run([*(PRELUDE + script for script in scripts), "cat /tmp/verified"],
+                       built_programs(machine.architecture))
+    assert boot.release.startswith(f"{version_of(kernel)}.")
+    assert "call trace:" not in boot.kernel_log.lower(), boot.kernel_log
+    counts = re.findall(r"verified (\w+) in (\d+)", boot.results[-1].stdout)
+    most = dict(sorted((program, int(count)) for program, count in counts))
+    return Outcome(boot.release, dict(zip(scripts, boot.results)), most)
+
+
+@pytest.fixture(scope="session")
+def boots(request):
+    """A future for each guest. One mostly keeps a single CPU busy, so several run at once."""
+    scripts = {}
+    for test in request.session.items:
+        if "guest_name" in test.fixturenames:
+            wanted = scripts.setdefault(test.callspec.params["guest_name"], {})
+            wanted.update(dict.fromkeys(marked(test, "script")))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        futures = {name: pool.submit(run_scripts, name, list(scripts[name])) for name in scripts}
+    request.config.stash[FINISHED_BOOTS] = futures
+    return futures
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for name, future in config.stash.get(FINISHED_BOOTS, {}).items():
+        if not future.exception():
+            outcome = future.result()
+            terminalreporter.section(f"{name}: Linux {outcome.release}, verified instructions", "-")
+            for program, count in outcome.verified_instructions.items():
+                terminalreporter.line(f"{count:>9,}  {program}")
 
 
 @pytest.fixture
-def guest(request, results_by_script):
-    return results_by_script[script_of(request.node)]
+def boot(boots, guest_name):
+    return boots[guest_name].result()
+
+
+@pytest.fixture
+def guest(request, boot):
+    return boot.results_by_script[marked(request.node, "script")[0]]
 
 
 @pytest.fixture

@@ -13,11 +13,19 @@ background() {
     helpers="$helpers $!"
 }
 
+# note_verified LOG: keeps the verifier's counts for test_guest_verifier.py.
+note_verified() {
+    grep '^bpfprof: verified ' "$1" >>/tmp/verified || true
+}
+
 # launch COMMAND ARGUMENT...: runs bpfprof to its end.
 launch() {
-    local command="$1"
+    local command="$1" status=0
     shift
-    bpfprof "$command" -o profile "$@"
+    bpfprof "$command" --verbose -o profile "$@" 2>launch.log || status=$?
+    note_verified launch.log
+    grep -v '^bpfprof: verified ' launch.log || true
+    [ $status = 0 ] || return $status
     cat profile >&3
 }
 
@@ -31,6 +39,7 @@ attach() {
         kill -0 $profiler || { tail -n 60 log && exit 1; }
         sleep 0.1
     done
+    note_verified log
 }
 
 detach() {
