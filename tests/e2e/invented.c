@@ -68,38 +68,27 @@ static void after(struct profile *profile, __attribute__((unused)) unsigned seco
     test_run(profile, thread, "main steady", 300 * MS);
 }
 
-typedef void fill_second(struct profile *profile, unsigned second);
-
-static struct timeline *lived(fill_second *fill, unsigned seconds)
-{
-    struct timeline *timeline = timeline_new();
-    for (unsigned second = 0; second < seconds; second++) {
-        SCOPED(profile_free) struct profile *interval = test_profile();
-        profile_set_span(interval, (struct span){START_NS + 1000 * MS * second, 1000 * MS});
-        fill(interval, second);
-        timeline_add(timeline, interval);
-    }
-    return timeline;
-}
-
 static const struct story {
     const char *name;
-    fill_second *fill;
-    fill_second *fill_old; // for twice as long
+    void (*fill)(struct profile *profile, unsigned second);
+    unsigned seconds;
 } stories[] = {
-    {"shift", shift},     {"hostile", hostile},      {"crowd", crowd},
-    {"silence", silence}, {"change", after, before},
+    {"shift", shift, 10},     {"hostile", hostile, 10}, {"crowd", crowd, 10},
+    {"silence", silence, 10}, {"before", before, 20},   {"after", after, 10},
 };
 
 static void tell(const struct story *story, const struct format *format)
 {
-    SCOPED(timeline_free) struct timeline *timeline = lived(story->fill, 10);
-    SCOPED(timeline_free)
-    struct timeline *old = story->fill_old ? lived(story->fill_old, 20) : NULL;
+    SCOPED(timeline_free) struct timeline *timeline = timeline_new();
+    for (unsigned second = 0; second < story->seconds; second++) {
+        SCOPED(profile_free) struct profile *interval = test_profile();
+        profile_set_span(interval, (struct span){START_NS + 1000 * MS * second, 1000 * MS});
+        story->fill(interval, second);
+        timeline_add(timeline, interval);
+    }
     const struct profile *profile = timeline_profile(timeline);
     SCOPED(report_free) struct report *report = test_report(&wall_view, profile, (struct query){0});
-    format->write(stdout, &(struct results){profile, report, MEASURE_BOTH, .timeline = timeline,
-                                            .baseline = old ? timeline_profile(old) : NULL});
+    format->write(stdout, &(struct results){profile, report, MEASURE_BOTH, .timeline = timeline});
 }
 
 int main(int argc, char **argv)

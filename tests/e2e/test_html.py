@@ -6,7 +6,8 @@ import re
 import pytest
 from selenium.webdriver import Keys
 
-from harness.browser import ReportPage, chromium
+from browser import ReportPage, chromium
+from harness.workload import Workload
 from inventing import invent
 from measuring import DENSE, MILLISECOND, SECOND, measure
 
@@ -61,6 +62,21 @@ def test_a_real_run_agrees_with_the_workloads_clocks(open_page, tmp_path):
     page.drag("timeline", 0.2, 0.999, FIRST_LANE)
     assert page["#chips"].text.startswith("0s to ")
     assert column(page, "functions", "TOTAL") == totals
+
+
+def test_a_recording_has_a_timeline_of_its_intervals(open_page, bpfprof, tmp_path):
+    recording = tmp_path / "run.bpfprof"
+    with Workload("phases", 1000) as target:
+        target.await_span("ready")
+        recorder = bpfprof("record", "--verbose", "-i", 0.25, "-p", target.pid, "-o", recording)
+        recorder.await_attached()
+        target.go()
+        recorder.succeed()
+    bpfprof("report", "--limit", 500, "-o", tmp_path / "run.html", recording).succeed()
+    page = open_page(tmp_path / "run.html")
+    assert {"compute", "doze", "recurse"} <= set(column(page, "functions", "TOTAL"))
+    page.press("#timeline", Keys.RIGHT, Keys.RIGHT)
+    assert {"compute", "doze", "recurse"} & set(column(page, "functions", "TOTAL")) == {"compute"}
 
 
 def test_threads_has_a_timeline_and_its_own_columns(open_page, tmp_path):
@@ -195,11 +211,15 @@ def test_a_run_without_samples_says_why(story):
     assert "Nothing was sampled" in story("silence")["#warnings"].text
 
 
-def test_a_diff_scales_the_old_run_and_shows_what_is_gone(story):
-    page = story("change")
+def test_a_diff_scales_the_old_run_and_shows_what_is_gone(open_page, bpfprof, tmp_path):
+    old, new = (invent(tmp_path, name, "bpfprof") for name in ("before", "after"))
+    bpfprof("diff", "-o", tmp_path / "diff.html", old, new).succeed()
+    page = open_page(tmp_path / "diff.html")
+    assert list(column(page, "cpu_changes", "SELF").items()) == [("grows", 3 * SECOND),
+                                                                 ("vanishes", -2 * SECOND)]
     places = {"steady": 0.2, "grows": 0.7, "vanishes": 0.98}
     assert [box(page, x, 2)[::2] for x in places.values()] == [
-        ["steady", "0 (+0%)"], ["grows", "+3.00s (+300%)"], ["vanishes", "-2.00s (gone)"]]
+        ["steady", "0 (+0.0%)"], ["grows", "+3.00s (+300.0%)"], ["vanishes", "-2.00s (gone)"]]
     redness = [red - blue for red, _, blue in
                (page.colour("flame", x, 2 * FLAME_ROW + 9) for x in places.values())]
     assert abs(redness[0]) < 20 and redness[1] > 80 and redness[2] < -80

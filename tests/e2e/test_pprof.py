@@ -4,10 +4,12 @@ import json
 import os
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
 from built import BPFPROF, WORKLOADS
+from harness.outputs import Report
 from harness.process import run
 from inventing import invent
 from measuring import DENSE, MILLISECOND, measure
@@ -19,7 +21,7 @@ def pprof(path, *options):
 
 def totals(path, *options):
     text = pprof(path, "-top", "-unit=ns", "-nodefraction=0", *options)
-    rows = re.findall(r"^ *\S+ +\S+% +\S+% +(\d+)ns +\S+% +(.+?)(?: \(inline\))?$", text, re.M)
+    rows = re.findall(r"^ *\S+ +\S+% +\S+% +(\d+)ns +\S+% +(.+?)(?: \(\S*inline\))?$", text, re.M)
     return {name: int(ns) for ns, name in rows}
 
 
@@ -61,6 +63,17 @@ def test_a_real_run_has_its_times_lines_and_build_id(tmp_path, command, types, f
     assert f"\n{types}\n" in raw
     assert f"{WORKLOADS / 'phases'} {build_id} [FN][FL][LN][IN]" in raw
     assert re.search(rf" {function} \S*phases\.c:[1-9]", raw)
+
+
+def test_a_recording_gives_the_same_totals_as_json(tmp_path):
+    recording, path = tmp_path / "run.bpfprof", tmp_path / "run.pb.gz"
+    measure(["thread_mix"], "wall", "-o", recording, format="bpfprof")
+    report = Report(run([BPFPROF, "report", "-f", "json", recording]))
+    run([BPFPROF, "report", "-o", path, recording])
+    names = Counter(row["name"] for row in report["functions"])
+    expected = {row["name"]: row["total_ns"] for row in report["functions"]
+                if names[row["name"]] == 1 and row["name"] != "[no stack]"}
+    assert len(expected) > 10 and expected.items() <= totals(path).items()
 
 
 def test_it_is_not_written_to_a_terminal(cleanup):

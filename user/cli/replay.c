@@ -23,7 +23,7 @@ static void give_warnings(const struct profile *profile, const char *prefix)
 static int check_recorded(const struct view *view, struct profile *profile, const char *who,
                           struct error *error)
 {
-    enum measures missing = view->measures & ~measures_held(profile);
+    enum measures missing = view->measures & ~measures_in(profile);
     if (missing)
         return refuse_missing(who, missing, error);
     if (view == &threads_view && !profile_table(profile, &stack_use_schema))
@@ -53,8 +53,7 @@ int report_run(__attribute__((unused)) const struct command *command, const stru
         status = selection_load(&selection, &profile, &error);
     if (status < 0)
         return exit_status_of(status, &error);
-    const struct view *view =
-        replay->view ? replay->view : views_by_measures[measures_held(profile)];
+    const struct view *view = replay->view ? replay->view : views_by_measures[measures_in(profile)];
     if (options_check_output(view, options, &error) < 0) {
         complain("%s", error.text);
         return EXIT_USAGE;
@@ -72,13 +71,13 @@ static int compare(const struct profile *old, const struct profile *new,
 {
     const struct replay_settings *replay = &options->replay;
     enum measures measures =
-        replay->view ? replay->view->measures : measures_held(old) & measures_held(new);
+        replay->view ? replay->view->measures : measures_in(old) & measures_in(new);
     if (!measures) // they have nothing in common
-        measures = measures_held(new) ? measures_held(new) : MEASURE_BOTH;
-    if (measures & ~measures_held(new))
-        return refuse_missing(replay->files[1], measures & ~measures_held(new), error);
-    if (measures & ~measures_held(old))
-        return refuse_missing(replay->files[0], measures & ~measures_held(old), error);
+        measures = measures_in(new) ? measures_in(new) : MEASURE_BOTH;
+    if (measures & ~measures_in(new))
+        return refuse_missing(replay->files[1], measures & ~measures_in(new), error);
+    if (measures & ~measures_in(old))
+        return refuse_missing(replay->files[0], measures & ~measures_in(old), error);
     SCOPED(report_free) struct report *report = NULL;
     int status = diff_report(old, new, measures, &options->query, &report, error);
     if (status < 0)

@@ -107,12 +107,6 @@ int selection_load(const struct selection *selection, struct profile **profile, 
     return 0;
 }
 
-enum measures measures_held(const struct profile *profile)
-{
-    return (profile_table(profile, &cpu_schema) ? MEASURE_CPU : 0) |
-           (profile_table(profile, &waits_schema) ? MEASURE_WAIT : 0);
-}
-
 int refuse_missing(const char *who, enum measures missing, struct error *error)
 {
     static const char *const kinds[] = {[MEASURE_CPU] = "CPU samples",

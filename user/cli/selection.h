@@ -16,8 +16,5 @@ struct selection {
 int selection_load(const struct selection *selection, struct profile **profile,
                    struct error *error);
 
-// The kinds of stacks that a profile has.
-enum measures measures_held(const struct profile *profile);
-
 // Says that `who` lacks these kinds of stacks, and how to get them.
 int refuse_missing(const char *who, enum measures missing, struct error *error);

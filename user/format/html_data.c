@@ -62,7 +62,9 @@ static void emit_stacks_and_timeline(struct emitter *json, const struct results 
     emit_flag(json, "hasWait", measures & MEASURE_WAIT);
 
     SCOPED(page_samples_clear) struct page_samples samples = page_samples_of(profile, measures);
-    emit_flag(json, "countsIdle", results->query.no_idle_split || samples.only_idleness);
+    // A wait may be idle on one side of a diff only, and leaving it out would invent a change.
+    emit_flag(json, "countsIdle",
+              results->query.no_idle_split || samples.only_idleness || baseline);
     // Two versions of a program may have different names, and must still line up.
     SCOPED(page_stacks_clear) struct page_stacks stacks = {.under_process = !baseline};
     emit_samples(json, "samples", &samples, &stacks);

@@ -2,6 +2,11 @@
 
 #include "base/array.h"
 
+#include <sys/param.h>
+
+// Stacks are long, and the flame graph has them all.
+#define MAX_STACK_ROWS 5000
+
 static const char *type_name(enum column_type type)
 {
     switch (type) {
@@ -30,6 +35,7 @@ static void emit_column(struct emitter *json, const struct column *column)
     emit_text(json, "heading", column->heading);
     emit_text(json, "type", column->as_percent ? "percent" : type_name(column->type));
     emit_flag(json, "estimated", column->estimated);
+    emit_flag(json, "isChange", column->is_change);
     if (column->has_share || column->as_percent)
         emit_number(json, "whole", column->whole);
     emit_close(json, '}');
@@ -44,9 +50,10 @@ static void emit_cell(struct emitter *json, enum column_type type, const struct 
         for (uint64_t i = 0; i < cell->number; i++)
             emit_text(json, NULL, cell->names[i]);
         emit_close(json, ']');
-    } else if (cell->is_bound && cell->number != VALUE_UNKNOWN) {
+    } else if ((cell->is_bound || cell->is_negative) && cell->number != VALUE_UNKNOWN) {
         emit_open(json, NULL, '{');
-        emit_number(json, "atMost", cell->number);
+        emit_text(json, "sign", cell->is_negative ? "-" : "≤");
+        emit_number(json, "size", cell->number);
         emit_close(json, '}');
     } else {
         emit_number(json, NULL, cell->number);
@@ -69,13 +76,23 @@ static void emit_row(struct emitter *json, const struct section *section, const 
     emit_close(json, '}');
 }
 
+static size_t rows_shown(const struct section *section)
+{
+    array_foreach (column, section->columns) {
+        if (column->type == COLUMN_STACK)
+            return MIN(arrlenu(section->rows), MAX_STACK_ROWS);
+    }
+    return arrlenu(section->rows);
+}
+
 static void emit_table(struct emitter *json, const struct section *section)
 {
+    size_t rows = rows_shown(section);
     emit_open(json, NULL, '{');
     emit_text(json, "key", section->key);
     emit_text(json, "title", section->title);
     emit_flag(json, "isTree", section->shape == SHAPE_TREE);
-    emit_number(json, "rowsCut", section->rows_cut);
+    emit_number(json, "rowsCut", section->rows_cut + arrlenu(section->rows) - rows);
     emit_open(json, "columns", '[');
     array_foreach (column, section->columns) {
         if (column->heading)
@@ -83,8 +100,8 @@ static void emit_table(struct emitter *json, const struct section *section)
     }
     emit_close(json, ']');
     emit_open(json, "rows", '[');
-    array_foreach (row, section->rows)
-        emit_row(json, section, row);
+    for (size_t i = 0; i < rows; i++)
+        emit_row(json, section, &section->rows[i]);
     emit_close(json, ']');
     emit_open(json, "notes", '[');
     array_foreach (note, section->notes)

@@ -15,4 +15,4 @@ static void write_recording(FILE *out, const struct results *results)
 }
 
 const struct format recording_format = {
-    "bpfprof", {".bpfprof"}, .whole_profile = true, .write = write_recording};
+    "bpfprof", {".bpfprof"}, .whole_profile = true, .binary = true, .write = write_recording};

@@ -27,7 +27,7 @@ export function plainValue(cell) {
     if (Array.isArray(cell)) {
         return [...cell].reverse().join(" < ");
     }
-    return cell && typeof cell === "object" ? cell.atMost : cell;
+    return cell && typeof cell === "object" ? cell.size : cell;
 }
 
 /**
@@ -46,11 +46,34 @@ export function cellElement(column, cell, action) {
     if (typeof value !== "number") {
         return element("td", "", "n/a");
     }
+    return figureElement(column, cell, value);
+}
+
+/**
+ * @param {Column} column
+ * @param {Cell} cell
+ */
+function signOf(column, cell) {
+    if (cell && typeof cell === "object" && "sign" in cell) {
+        return cell.sign;
+    }
+    return column.isChange && cell ? "+" : "";
+}
+
+/**
+ * Its title holds the exact value.
+ * @param {Column} column
+ * @param {Cell} cell
+ * @param {number} value
+ */
+function figureElement(column, cell, value) {
     if (column.type === "percent") {
         return element("td", "", (100 * value / (column.whole || 1)).toFixed(1));
     }
-    const made = element("td", "", (value === cell ? "" : "≤") + NUMBER_TEXTS[column.type](value));
-    made.title = String(value);
+    const sign = signOf(column, cell);
+    const direction = column.isChange && value ? (sign === "-" ? "less" : "more") : "";
+    const made = element("td", direction, sign + NUMBER_TEXTS[column.type](value));
+    made.title = sign + value;
     if (column.whole) {
         made.append(" ", element("small", "", value ? shareText(value, column.whole) : ""));
         made.className = "shared";

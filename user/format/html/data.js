@@ -55,11 +55,12 @@
  * @property {string} heading
  * @property {"text" | "stack" | "id" | "count" | "ns" | "bytes" | "flag" | "percent"} type
  * @property {boolean} [estimated]
+ * @property {boolean} [isChange] its values are shown with their sign, and sorted without
  * @property {number | null} [whole] what its values are shares of
  */
 
 /**
- * @typedef {string | string[] | number | {atMost: number} | null} Cell
+ * @typedef {string | string[] | number | {sign: string, size: number} | null} Cell
  * @typedef {{cells: Cell[], depth?: number, heaviest?: boolean, choose?: () => void}} Row
  */
 

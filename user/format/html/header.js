@@ -20,6 +20,11 @@ export function showHeader({command, run, oldRun, summary, warnings}) {
     }
     byId("runs").append(runLine(oldRun ? "New: " : "", run));
     byId("summary").textContent = summary.join(" ");
+    if (oldRun) {
+        const scale = Number((run.durationNs / (oldRun.durationNs || NaN) || 1).toPrecision(3));
+        byId("summary").prepend(`Old times are multiplied by ${scale}, for the same duration. ` +
+            "A change below NOISE may be chance. The new run: ");
+    }
     byId("warnings").append(...warnings.map(warning => element("li", "", warning)));
 }
 

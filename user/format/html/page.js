@@ -62,6 +62,7 @@ export class Page {
         this.flame = new Flame(data.functions, this.graph());
         const first = (/** @type {Table} */ table) => Number(this.isFunctionTable(table));
         this.tables = data.tables.filter(table => table.rows.length || table.notes.length)
+            .filter(table => table.key !== "recordings") // the header says the same
             .sort((a, b) => first(b) - first(a))
             .map(table => ({table, view: new TableView(table, data)}));
         byId("tables").append(...this.tables.map(({view}) => view.element));

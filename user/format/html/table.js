@@ -8,12 +8,14 @@ const MORE_ROWS = 200;
 /** @typedef {import("./data.js").Table} Table */
 /** @typedef {import("./data.js").Row} Row */
 
-/** @type {Record<string, string>} For keys that do not speak for themselves. */
+/** @type {Record<string, string>} Where a table's key or title says too little here. */
 const TITLES = {
     waits: "Waits by reason",
     rivals: "What ran while targets waited for a CPU",
     throttles: "CPU quotas that held targets back",
     tree: "Call tree",
+    cpu_stack_changes: "Stacks whose CPU time changed most, innermost function first",
+    wait_stack_changes: "Stacks whose wait changed most, innermost function first",
 };
 
 /**
@@ -22,7 +24,7 @@ const TITLES = {
  */
 function titleOf({title, key}, groupedBy) {
     const named = key === "groups" ? `By ${groupedBy}` : TITLES[key || ""];
-    const text = title || named || (key || "").replace(/_/g, " ");
+    const text = named || title || (key || "").replace(/_/g, " ");
     return text.charAt(0).toUpperCase() + text.slice(1).replace(/:$/, "");
 }
 
@@ -46,7 +48,7 @@ function sortedRows(rows, column, descending) {
 export class TableView {
     /**
      * @param {Table} table
-     * @param {{sort: string | null, limit: number, groupedBy: string | null}} asked on the command line
+     * @param {import("./data.js").Data} asked holds what the command line asked for
      */
     constructor(table, asked) {
         const title = titleOf(table, asked.groupedBy);
@@ -152,7 +154,7 @@ export class TableView {
         this.more.hidden = shown.length === rows.length;
         this.count.textContent = [
             !this.more.hidden && `${shown.length} of ${rows.length} rows.`,
-            this.table.rowsCut && `${this.table.rowsCut} more were left out; see --limit.`,
+            this.table.rowsCut && `${this.table.rowsCut} more are not in this file.`,
         ].filter(Boolean).join(" ");
     }
 }
