@@ -78,7 +78,7 @@ static enum fate *first_fates(const struct profile *sum, const struct profile *l
     uint32_t count = profile_counts(sum).threads;
     enum fate *fates = xcalloc(count, sizeof *fates);
     struct interner living = living_threads(latest);
-    struct table *starts = starts_by_tid(sum);
+    SCOPED(table_free) struct table *starts = starts_by_tid(sum);
     for (thread_id id = 0; id < count; id++) {
         const struct thread *thread = profile_thread(sum, id);
         if (interner_find(&living, thread, IDENTITY_SIZE, &(uint32_t){0}))
@@ -88,7 +88,6 @@ static enum fate *first_fates(const struct profile *sum, const struct profile *l
         else if (was_reused(starts, thread->tid, thread))
             fates[id] = FATE_SUPERSEDED;
     }
-    table_free(starts);
     interner_clear(&living);
     return fates;
 }
@@ -174,13 +173,13 @@ static thread_id add_heir(const struct folding *folding, thread_id id, struct pr
     const char *cgroup = profile_string(folding->sum, thread->cgroup);
     struct thread heir = *thread;
     if (folding->fates[id] != FATE_KEPT && bucket_start_ns) {
-        heir = (struct thread){*bucket_start_ns, thread->pid};
+        heir = (struct thread){.start_ns = *bucket_start_ns, .pid = thread->pid};
         name = EXITED_THREADS;
     } else if (folding->fates[id] != FATE_KEPT) {
         string_id program = program_of(thread);
         name = folding->named_programs[program] ? profile_string(folding->sum, program)
                                                 : OTHER_PROGRAMS;
-        heir = (struct thread){XXH3_64bits(name, strlen(name)) >> 1};
+        heir = (struct thread){.start_ns = XXH3_64bits(name, strlen(name)) >> 1};
         process = EXITED_PROCESSES;
         cgroup = "";
     }

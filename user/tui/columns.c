@@ -29,8 +29,8 @@ static const struct rule overview_rules[] = {
     {"cpu_ns", 5},
     {"runq_ns", 6},
     {"switches_per_second", 5, .needs = 70},
-    {"hottest_function", 11, 48, 3, 60},
-    {"waits_for", 16, ANY_WIDTH, 7},
+    {"hottest_function", 10, 48, 2, 60},
+    {"waits_for", 18, ANY_WIDTH, 5},
     {NULL},
 };
 

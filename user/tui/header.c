@@ -83,13 +83,8 @@ static struct quantity load_text(const struct table *threads, unsigned column, u
     return load;
 }
 
-// It is also the key to the bars.
-static void draw_totals(const struct profile *profile)
+static int draw_living(const struct profile *profile, const struct table *threads)
 {
-    const struct table *threads = profile_table(profile, &threads_schema);
-    uint64_t duration_ns = profile_span(profile).duration_ns;
-    uint64_t blocked_ns = table_total(threads, THREAD_BLOCKED_NS);
-    uint64_t stolen_ns = table_total(threads, THREAD_STOLEN_NS);
     struct interner pids = {0};
     size_t living = 0;
     for (size_t row = 0; row < table_rows(threads); row++) {
@@ -99,10 +94,22 @@ static void draw_totals(const struct profile *profile)
         interner_add(&pids, &thread->pid, sizeof thread->pid);
         living++;
     }
-    int column = draw_figure(TOTALS_ROW, 1, "Processes", LOOK_STRONG,
-                             count_text(interner_count(&pids)).text);
+    uint32_t processes = interner_count(&pids);
     interner_clear(&pids);
-    column = draw_figure(TOTALS_ROW, column, "Threads", LOOK_STRONG, count_text(living).text);
+    if (!living)
+        return terminal_write(TOTALS_ROW, 1, LOOK_PLAIN, "None alive  ");
+    int column = draw_figure(TOTALS_ROW, 1, "Processes", LOOK_STRONG, count_text(processes).text);
+    return draw_figure(TOTALS_ROW, column, "Threads", LOOK_STRONG, count_text(living).text);
+}
+
+// It is also the key to the bars.
+static void draw_totals(const struct profile *profile)
+{
+    const struct table *threads = profile_table(profile, &threads_schema);
+    uint64_t duration_ns = profile_span(profile).duration_ns;
+    uint64_t blocked_ns = table_total(threads, THREAD_BLOCKED_NS);
+    uint64_t stolen_ns = table_total(threads, THREAD_STOLEN_NS);
+    int column = draw_living(profile, threads);
     column = draw_part(column, GLYPH_CPU, LOOK_CPU, "CPU",
                        load_text(threads, THREAD_CPU_NS, duration_ns).text);
     column = draw_part(column, GLYPH_RUNQ, LOOK_RUNQ, "Run queue",

@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <term.h>
 #include <termios.h>
@@ -148,12 +149,18 @@ static void choose_colours(void)
     }
 }
 
+// ncurses would keep to LINES and COLUMNS, if the environment has them.
+static void follow_size(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && is_term_resized(size.ws_row, size.ws_col))
+        resizeterm(size.ws_row, size.ws_col);
+}
+
 int terminal_open(struct error *error)
 {
     if (tcgetattr(STDOUT_FILENO, &owned.modes) < 0)
         return error_from_errno(error, "cannot use the terminal");
-    use_tioctl(true); // LINES and COLUMNS in the environment would pin the size
-    use_env(false);
     owned.screen = newterm(NULL, stdout, stdin);
     if (!owned.screen)
         return error_set(error, ENOTTY, "cannot use the terminal; try -b");
@@ -166,6 +173,7 @@ int terminal_open(struct error *error)
     set_escdelay(ESCAPE_MS);
     curs_set(0);
     choose_colours();
+    follow_size();
     return 0;
 }
 
@@ -210,6 +218,7 @@ int terminal_key(void)
         {OK, '\177', PRESS_BACKSPACE},
     };
     wint_t code = 0;
+    follow_size();
     int kind = get_wch(&code);
     if (kind == ERR)
         return PRESS_NONE;
