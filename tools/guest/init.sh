@@ -26,4 +26,5 @@ for command in /commands/*; do
     rm /stdout /stderr
 done
 dmesg | send log
+stty -echo # returns once the console has sent everything
 reboot -f
