@@ -113,6 +113,7 @@ __noinline int send_stack_copy(struct scratch *scratch)
     __u64 end = scratch->finder.found.end;
     __u64 windows = least((end - start) / WINDOW_BYTES, allowed_windows(cpu));
     cpu->copy_windows += windows;
+    scratch->copy_window_count = windows;
 
     scratch->copy_mapping_count = scratch->copy_lookups = 0;
     identify_owner(scratch);
@@ -122,6 +123,8 @@ __noinline int send_stack_copy(struct scratch *scratch)
     // Before the copy takes its place in the ring, so that the files that it needs come first.
     for (__u64 i = 0; i < LARGE_COPY && i < windows; i++)
         read_and_scan(scratch, start + i * WINDOW_BYTES);
+    // Read afresh, or the verifier would check what follows once for each length of that loop.
+    windows = READ_ONCE(scratch->copy_window_count);
     int sent = 0;
     if (windows > MEDIUM_COPY)
         sent = send_windows(scratch, start, windows, LARGE_COPY);

@@ -22,6 +22,7 @@ struct scratch {
     struct finder finder;
     __u64 copy_mapping_count;
     __u64 copy_lookups;
+    __u64 copy_window_count;
     struct mapping copy_mappings[MAX_COPY_MAPPINGS];
 };
 
