@@ -4,6 +4,7 @@
 
 #include "bpf/mappings.h"
 #include "bpf/thread_state.h"
+#include "bpf/uprobes.h"
 
 // A program can interrupt another on the same CPU, so each has its own scratch memory.
 enum scratch_owner {
@@ -94,7 +95,7 @@ static __always_inline bool has_user_stack(const struct task_struct *task)
 // `kernel_bytes` is what the helper that wrote the kernel's frames returned. Returns whether
 // there is a user stack to walk.
 static __always_inline bool begin_stack(struct scratch *scratch, struct task_struct *task,
-                                        long kernel_bytes)
+                                        long kernel_bytes, bool is_current)
 {
     struct frames *frames = &scratch->stack.frames;
     if (kernel_bytes < 0)
@@ -107,6 +108,8 @@ static __always_inline bool begin_stack(struct scratch *scratch, struct task_str
         return false;
     const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
     arch_read_registers(regs, scratch->first_registers);
+    __u64 *ip = &scratch->first_registers[UNWIND_IP];
+    *ip = ip_without_uprobe(task, regs, *ip, is_current && kernel_bytes > 0);
     scratch->walk.is_32_bit = arch_is_32_bit(regs);
     finder_begin(&scratch->finder, task);
     start_walk(scratch);
@@ -121,7 +124,7 @@ static __always_inline bool charge_current_stack(void *context, struct scratch *
 {
     long bytes = bpf_get_stack(context, scratch->stack.frames.at, KERNEL_FRAME_BYTES, 0);
     struct walker walker = {.scratch = scratch};
-    if (begin_stack(scratch, task, bytes))
+    if (begin_stack(scratch, task, bytes, true))
         bpf_loop(MAX_WALK_STEPS, step_in_current, &walker, 0);
     if (scratch->stack.frames.ending == ENDING_NOT_LOADED && send_stack_copy(scratch))
         return true;
@@ -133,7 +136,7 @@ static __always_inline void take_sleeper_stack(struct scratch *scratch, struct t
 {
     long bytes = bpf_get_task_stack(task, scratch->stack.frames.at, KERNEL_FRAME_BYTES, 0);
     struct walker walker = {scratch, task};
-    if (begin_stack(scratch, task, bytes))
+    if (begin_stack(scratch, task, bytes, false))
         bpf_loop(MAX_WALK_STEPS, step_in_sleeper, &walker, 0);
 }
 
@@ -147,4 +150,6 @@ static __always_inline void identify_owner(struct scratch *scratch)
     owner->start_ns = BPF_CORE_READ(task, group_leader, start_boottime);
     owner->tid = visible_number(BPF_CORE_READ(task, thread_pid));
     owner->own_pid = BPF_CORE_READ(innermost, nr);
+    owner->pid = visible_number(pid);
+    owner->uid = BPF_CORE_READ(task, cred, fsuid.val);
 }

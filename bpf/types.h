@@ -218,6 +218,8 @@ struct stack_owner {
     __u64 start_ns;
     __u32 tid;
     __u32 own_pid; // as the process knows itself
+    __u32 uid;     // of the files that it creates
+    __u32 pid;
 };
 
 // Sent once for each new hash, cut off after the last frame.

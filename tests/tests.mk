@@ -3,6 +3,7 @@
 
 include tests/unit/unit.mk
 include tests/e2e/invented.mk
+include tests/subjects/subjects.mk
 include $(wildcard tests/*/fuzz.mk tests/*/workloads.mk)
 include tests/e2e/guests/programs/programs.mk
 
@@ -18,9 +19,10 @@ test:
 	$(PARALLEL_MAKE) test-unit $(if $(wildcard tests/fuzz/fuzz.mk),test-fuzz)
 	$(MAKE) --keep-going --jobs=1 test-e2e test-vm
 
-test-programs: all examples workloads $(INVENTED) $(UNIT_TESTS) guest-programs cross-guest-programs
+test-programs: all examples workloads subjects $(INVENTED) $(UNIT_TESTS) \
+    guest-programs cross-guest-programs
 
-test-e2e: all examples workloads $(INVENTED)
+test-e2e: all examples workloads subjects $(INVENTED)
 	$(PYTEST) tests/e2e --ignore tests/e2e/guests
 
 # What a guest has in /bin.

@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 BPFPROF = BUILD / "bpfprof"
 WORKLOADS = BUILD / "workloads"
+SUBJECTS = BUILD / "subjects"
 
 
 def build_folder(architecture: Architecture) -> Path:

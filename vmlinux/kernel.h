@@ -206,6 +206,20 @@ struct task_io_accounting {
     __u64 wchar;
 };
 
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t fsuid;
+};
+
+struct uprobe_task {
+    unsigned long vaddr;
+    struct uprobe *active_uprobe;
+    unsigned long xol_vaddr;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -229,6 +243,8 @@ struct task_struct {
     __u64 start_boottime;
     unsigned long min_flt;
     unsigned long maj_flt;
+    const struct cred *cred;
+    struct uprobe_task *utask;
     char comm[16];
     struct fs_struct *fs;
     struct files_struct *files;

@@ -11,7 +11,7 @@
 static void read_growing_map(int root, const uint8_t *data, size_t size)
 {
     SCOPED(close) int fd = openat(root, "tmp/perf-1.map", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    struct perf_map *map = perf_map_open(root, 1);
+    struct perf_map *map = perf_map_open(root, (struct perf_map_writer){1, geteuid()});
     size_t bounds[] = {0, size / 2, size};
     for (size_t part = 0; part < 2; part++) {
         size_t length = bounds[part + 1] - bounds[part];

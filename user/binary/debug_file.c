@@ -107,15 +107,18 @@ static struct debug_file *search_root(struct search *search, int root_fd, const 
 }
 
 // A target chooses these paths, so outside its root they may only lead to installed debug files.
-static struct debug_file *run_search(struct search *search, int root_fd, struct error *warning)
+static struct debug_file *run_search(struct search *search, const struct file_origin *origin,
+                                     struct error *warning)
 {
+    int root_fd = origin->root_fd;
     struct debug_file *debug = root_fd >= 0 ? search_root(search, root_fd, NULL) : NULL;
     if (!debug) {
         SCOPED(close) int our_root = open("/", O_PATH | O_CLOEXEC);
         debug = search_root(search, our_root, root_fd >= 0 ? DEBUG_DIRECTORY "/" : NULL);
     }
     if (!debug)
-        debug = consider(search, debuginfod_fetch(&search->id, &search->problem), "");
+        debug = consider(search,
+                         debuginfod_fetch(origin->debuginfod, &search->id, &search->problem), "");
     if (!debug && search->problem.text[0])
         *warning = search->problem;
     for (size_t i = 0; i < search->place_count; i++)
@@ -167,7 +170,7 @@ struct debug_file *debug_file_find(const struct elf_file *file, const struct fil
     struct search search = {.lacks_symbols = !elf_file_section(file, ".symtab")};
     add_build_id(&search, build_id_read(file));
     add_debuglink(&search, file, origin->path);
-    return run_search(&search, origin->root_fd, warning);
+    return run_search(&search, origin, warning);
 }
 
 // The section holds a path, then a build id.
@@ -188,7 +191,7 @@ struct debug_file *debug_file_find_shared(const struct elf_file *file,
     add_place(&search, path[0] == '/' ? xstrdup(path)
                                       : xasprintf("%.*s/%s", directory_length(origin->path),
                                                   origin->path, path));
-    return run_search(&search, origin->root_fd, warning);
+    return run_search(&search, origin, warning);
 }
 
 static bool unpack_xz(const struct elf_bytes *packed, int fd)

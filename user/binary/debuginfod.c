@@ -57,11 +57,31 @@ static bool read_to_end(int fd, char *text, size_t capacity)
     return false;
 }
 
-int debuginfod_fetch(const struct build_id *id, struct error *warning)
+// The places that debuginfod-client-config(7) gives.
+static int open_cached(const struct build_id *id)
+{
+    static const char *const places[][2] = {{"DEBUGINFOD_CACHE_PATH", ""},
+                                            {"HOME", "/.debuginfod_client_cache"},
+                                            {"XDG_CACHE_HOME", "/debuginfod_client"},
+                                            {"HOME", "/.cache/debuginfod_client"}};
+    int fd = -ENOENT;
+    for (size_t i = 0; i < COUNT_OF(places) && fd < 0; i++) {
+        const char *base = getenv(places[i][0]);
+        if (!base)
+            continue;
+        SCOPED(free) char *path = xasprintf("%s%s/%s/debuginfo", base, places[i][1], id->hex);
+        fd = open_regular(path);
+    }
+    return fd;
+}
+
+int debuginfod_fetch(struct debuginfod *client, const struct build_id *id, struct error *warning)
 {
     const char *servers = getenv("DEBUGINFOD_URLS");
-    if (!servers || !servers[strspn(servers, " ")] || !id->hex[0])
+    if (!client || !servers || !servers[strspn(servers, " ")] || !id->hex[0])
         return -ENOENT;
+    if (clock_ns(CLOCK_MONOTONIC) < client->paused_until_ns)
+        return open_cached(id);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -79,11 +99,13 @@ int debuginfod_fetch(const struct build_id *id, struct error *warning)
     if (!finished)
         kill(pid, SIGKILL);
     (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    if (!finished)
+    if (!finished) {
+        client->paused_until_ns = clock_ns(CLOCK_MONOTONIC) + DEBUGINFOD_PAUSE_S * NS_PER_S;
         return error_set(warning, ETIMEDOUT,
-                         "debuginfod took over %d s; `debuginfod-find debuginfo %s` fetches the "
-                         "debug file for next time",
-                         DEBUGINFOD_TIMEOUT_S, id->hex);
+                         "debuginfod took over %d s, and is not asked again for %d minutes; "
+                         "`debuginfod-find debuginfo %s` fetches the debug file for next time",
+                         DEBUGINFOD_TIMEOUT_S, DEBUGINFOD_PAUSE_S / 60, id->hex);
+    }
     path[strcspn(path, "\n")] = '\0';
     return open_regular(path);
 }

@@ -18,6 +18,7 @@ struct names {
     struct elf_file *file;
     char *path;
     int root_fd;
+    struct debuginfod *debuginfod;
     struct build_id build_id;
     struct error warning;
     char **results; // the strings of the last look-up
@@ -44,6 +45,7 @@ int names_open(int fd, const struct file_origin *origin, struct names **names, s
         .file = file,
         .path = xstrdup(origin->path),
         .root_fd = origin->root_fd,
+        .debuginfod = origin->debuginfod,
         .build_id = build_id_read(file),
     };
     *names = xmemdup(&opened, sizeof opened);
@@ -85,7 +87,7 @@ const char *names_warning(const struct names *names)
 
 static void read_source(struct names *names, const struct elf_file *file, const char *path)
 {
-    struct file_origin origin = {path, names->root_fd};
+    struct file_origin origin = {path, names->root_fd, names->debuginfod};
     SCOPED(debug_file_close)
     struct debug_file *shared = debug_file_find_shared(file, &origin, &names->warning);
     names->source = source_index_read(file, shared ? shared->elf : NULL, &names->warning);
@@ -94,7 +96,7 @@ static void read_source(struct names *names, const struct elf_file *file, const 
 static void read_tables(struct names *names)
 {
     const struct elf_file *file = names->file;
-    struct file_origin origin = {names->path, names->root_fd};
+    struct file_origin origin = {names->path, names->root_fd, names->debuginfod};
     SCOPED(debug_file_close) struct debug_file *debug = NULL;
     if (!elf_file_section(file, ".debug_info") || !elf_file_section(file, ".symtab"))
         debug = debug_file_find(file, &origin, &names->warning);

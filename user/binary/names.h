@@ -17,14 +17,15 @@ struct source_frame {
 
 // Where a file came from, which is where its separate debug file is looked for.
 struct file_origin {
-    const char *path; // as the target sees it
-    int root_fd;      // the target's root directory, or -1
+    const char *path;              // as the target sees it
+    int root_fd;                   // the target's root directory, or -1
+    struct debuginfod *debuginfod; // or NULL
 };
 
 struct names;
 
-// Borrows both descriptors until names_close, and copies the path. Symbols and lines are read at
-// the first look-up. One thread at a time may use a `struct names`.
+// Borrows both descriptors and the client until names_close, and copies the path. Symbols and lines
+// are read at the first look-up. One thread at a time may use a `struct names`.
 int names_open(int fd, const struct file_origin *origin, struct names **names, struct error *error);
 void names_close(struct names *names);
 

@@ -1,6 +1,7 @@
 #include "binary/perf_map.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/rooted_path.h"
 
 #include <ctype.h>
@@ -16,6 +17,7 @@
 #define MAX_NAME_BYTES 1023
 #define CHUNK_BYTES (1 << 20)
 #define FINGERPRINT_BYTES 4096
+#define FILE_CLOCK_LAG_NS (20 * NS_PER_MS) // files are stamped with the time of the last tick
 
 struct code_range {
     uint64_t start, end;
@@ -24,7 +26,8 @@ struct code_range {
 
 struct perf_map {
     int root_fd;
-    uint32_t pid;
+    struct perf_map_writer writer;
+    enum perf_map_state state;
     struct code_range *ranges; // sorted and disjoint
     char *text;
 
@@ -34,11 +37,11 @@ struct perf_map {
     bool mid_line;        // `position` is inside a line that is being skipped
 };
 
-struct perf_map *perf_map_open(int root_fd, uint32_t pid)
+struct perf_map *perf_map_open(int root_fd, struct perf_map_writer writer)
 {
     struct perf_map *map = xcalloc(1, sizeof *map);
     map->root_fd = root_fd;
-    map->pid = pid;
+    map->writer = writer;
     return map;
 }
 
@@ -188,13 +191,31 @@ static bool was_only_appended_to(const struct perf_map *map, int fd, const struc
            now->st_size >= map->position && fingerprint(fd, map->position) == map->fingerprint;
 }
 
+static enum perf_map_state judge(const struct perf_map_writer *writer, const struct stat *file)
+{
+    if (file->st_uid != writer->uid && file->st_uid != 0)
+        return PERF_MAP_FOREIGN;
+    // Some file systems keep only whole seconds.
+    uint64_t fraction_ns = file->st_mtim.tv_nsec ? (uint64_t)file->st_mtim.tv_nsec : NS_PER_S;
+    uint64_t written_ns = (uint64_t)file->st_mtim.tv_sec * NS_PER_S + fraction_ns;
+    return written_ns + FILE_CLOCK_LAG_NS < writer->start_ns ? PERF_MAP_STALE : PERF_MAP_READ;
+}
+
+enum perf_map_state perf_map_state(const struct perf_map *map)
+{
+    return map->state;
+}
+
 void perf_map_refresh(struct perf_map *map)
 {
     char path[32];
-    snprintf(path, sizeof path, "/tmp/perf-%u.map", map->pid);
+    snprintf(path, sizeof path, "/tmp/perf-%u.map", map->writer.pid);
     SCOPED(close) int fd = open_in_root(map->root_fd, path);
     struct stat now;
     if (fd < 0 || fstat(fd, &now) < 0)
+        return;
+    map->state = judge(&map->writer, &now);
+    if (map->state != PERF_MAP_READ)
         return;
     if (!was_only_appended_to(map, fd, &now))
         restart_at(map, 0);

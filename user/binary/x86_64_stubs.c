@@ -150,6 +150,13 @@ static void add_trampolines(const struct elf_file *file, const struct code_gap *
     }
 }
 
+static bool exports(const struct elf_file *file, const char *name)
+{
+    SCOPED(elf_bytes_release) struct elf_bytes names = {0};
+    return elf_file_load_section(file, elf_file_section(file, ".dynstr"), &names) &&
+           memmem(names.data, names.size, name, strlen(name) + 1);
+}
+
 static uint64_t find_symbol(const struct elf_bytes *table, const struct elf_bytes *names,
                             const char *name)
 {
@@ -161,23 +168,38 @@ static uint64_t find_symbol(const struct elf_bytes *table, const struct elf_byte
     return 0;
 }
 
-// V8 compiles its builtins ahead of time, with frame pointers, as it does JavaScript at run time.
-static void add_v8_builtins(const struct elf_file *file, const struct code_gap *gaps,
-                            struct row_builder *rows)
+static bool find_marked_builtins(const struct elf_file *file, struct code_gap *builtins)
 {
-    bool has_room = false;
-    array_foreach (gap, gaps)
-        has_room |= gap->end - gap->start >= MIN_V8_BUILTINS_BYTES;
     SCOPED(elf_bytes_release) struct elf_bytes table = {0};
     SCOPED(elf_bytes_release) struct elf_bytes names = {0};
-    if (!has_room || !elf_file_load_section(file, elf_file_section(file, ".symtab"), &table) ||
+    if (!elf_file_load_section(file, elf_file_section(file, ".symtab"), &table) ||
         !elf_file_load_section(file, elf_file_section(file, ".strtab"), &names))
-        return;
+        return false;
     uint64_t start = find_symbol(&table, &names, "v8_Default_embedded_blob_code_");
     uint64_t size_address = find_symbol(&table, &names, "v8_Default_embedded_blob_code_size_");
     uint32_t size;
-    if (start && size_address && elf_file_read_at(file, size_address, &size, sizeof(size)))
-        row_builder_add(rows, start, start + size, x86_64_frame_pointer_rule());
+    if (!start || !size_address || !elf_file_read_at(file, size_address, &size, sizeof(size)))
+        return false;
+    *builtins = (struct code_gap){start, start + size};
+    return true;
+}
+
+// V8 compiles its builtins ahead of time, with frame pointers, as it does JavaScript at run time.
+// In a stripped file they are known by being the only long stretch with no unwind data.
+static void add_v8_builtins(const struct elf_file *file, const struct code_gap *gaps,
+                            struct row_builder *rows)
+{
+    struct code_gap builtins = {0};
+    size_t candidates = 0;
+    array_foreach (gap, gaps) {
+        if (gap->end - gap->start >= MIN_V8_BUILTINS_BYTES) {
+            builtins = *gap;
+            candidates++;
+        }
+    }
+    if ((candidates && find_marked_builtins(file, &builtins)) ||
+        (candidates == 1 && exports(file, "_ZN2v88internal23DefaultEmbeddedBlobCodeEv")))
+        row_builder_add(rows, builtins.start, builtins.end, x86_64_frame_pointer_rule());
 }
 
 void x86_64_add_stub_rows(const struct elf_file *file, struct row_builder *rows)

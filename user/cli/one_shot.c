@@ -6,18 +6,20 @@
 #include "cli/signals.h"
 #include "profile/merge.h"
 
-static int gather(struct session *session, const struct options *options, struct profile *all,
+static int gather(struct session *session, const struct options *options, struct profile **all,
                   struct timeline *timeline, struct error *error)
 {
     struct progress progress = progress_start(&options->session);
     struct profile *interval = NULL;
     int status = 0;
     while ((status = session_next(session, &interval, error)) > 0) {
-        profile_merge(all, interval);
+        profile_merge(*all, interval);
         timeline_add(timeline, interval);
         profile_free(interval);
-        progress_update(&progress, all);
+        progress_update(&progress, *all);
     }
+    session_name_late(session, all, timeline);
+    progress_update(&progress, *all);
     progress_erase(&progress);
     return status;
 }
@@ -29,7 +31,7 @@ static bool profile_and_present(const struct command *command, const struct opti
     struct error error;
     SCOPED(profile_free) struct profile *all = profile_new();
     SCOPED(timeline_free) struct timeline *timeline = timeline_for(options->format);
-    bool gathered = gather(session, options, all, timeline, &error) == 0;
+    bool gathered = gather(session, options, &all, timeline, &error) == 0;
     if (!gathered)
         complain("%s", error.text);
     if (!gathered && !profile_span(all).duration_ns)
@@ -45,12 +47,14 @@ int one_shot_run(const struct command *command, const struct options *options)
 {
     struct error error;
     struct session *session = NULL;
+    struct session_options session_options = options->session;
+    session_options.names_late = true;
     SCOPED(output_close) struct output output = {.fd = -1};
     // Opening a FIFO waits for its reader, and Ctrl-C must be able to end that.
     int status = output_open(&output, options->output, &error);
     if (status == 0) {
         signals_catch();
-        status = session_open(&options->session, &session, &error);
+        status = session_open(&session_options, &session, &error);
     }
     if (status < 0) {
         complain("%s", error.text);

@@ -24,6 +24,7 @@ enum long_option {
     OPTION_FOCUS,
     OPTION_TREE,
     OPTION_NO_IDLE_SPLIT,
+    OPTION_SYMBOL_MEMORY,
     OPTION_VERBOSE,
     OPTION_MAP_SIZE,
     OPTION_RING_SIZE,
@@ -46,6 +47,9 @@ static const struct known_option {
      {"duration", 'd', "TIME", 0,
       "Stop after TIME (10, 1.5s, 200ms, 15m, 2h), if not at Ctrl-C or the targets' exit"}},
     {OPTIONS_FREQUENCY, {"frequency", 'F', "HZ", 0, "CPU samples a second (default: 99)"}},
+    {OPTIONS_TARGETS,
+     {"symbol-memory", OPTION_SYMBOL_MEMORY, "SIZE", 0,
+      "Keep at most SIZE of names and unwind tables (default: 768M)"}},
     {OPTIONS_TARGETS,
      {"verbose", OPTION_VERBOSE, NULL, 0, "Print libbpf's and the verifier's messages"}},
     {OPTIONS_TARGETS,
@@ -118,6 +122,15 @@ static int set_frequency(unsigned *frequency, const char *text, struct error *er
                          MAX_FREQUENCY);
     *frequency = (unsigned)number;
     return 0;
+}
+
+static int set_symbol_memory(uint64_t *bytes, const char *text, struct error *error)
+{
+    if (size_parse(text, bytes) && *bytes >= MIN_SYMBOL_MEMORY_BYTES &&
+        *bytes <= MAX_SYMBOL_MEMORY_BYTES)
+        return 0;
+    return error_set(error, EINVAL, "--symbol-memory needs a size from %luM to %luG, not '%.64s'",
+                     MIN_SYMBOL_MEMORY_BYTES >> 20, MAX_SYMBOL_MEMORY_BYTES >> 30, text);
 }
 
 static int set_limit(size_t *limit, const char *text, struct error *error)
@@ -228,6 +241,8 @@ int options_apply(struct options *options, int key, const char *text, struct err
         return set_duration(&session->duration_ns, text, error);
     case 'F':
         return set_frequency(&session->frequency, text, error);
+    case OPTION_SYMBOL_MEMORY:
+        return set_symbol_memory(&session->symbol_memory_bytes, text, error);
     case OPTION_VERBOSE:
         return set_flag(&session->verbose);
     case OPTION_MAP_SIZE:

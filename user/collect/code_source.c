@@ -91,10 +91,16 @@ struct code_source code_source_of_file(const struct file_event *event)
 struct code_source code_source_of_jit(const struct stack_owner *owner)
 {
     SCOPED(close) int root_fd = open_root(owner->tid);
-    return (struct code_source){.path = xstrdup("[jit]"),
-                                .fd = -1,
-                                .root_fd = is_near_limit(root_fd) ? -1 : take_fd(&root_fd),
-                                .jit_pid = owner->own_pid};
+    if (root_fd < 0) // that thread has ended
+        root_fd = open_root(owner->pid);
+    struct code_source source = {.path = xstrdup("[jit]"),
+                                 .fd = -1,
+                                 .root_fd = is_near_limit(root_fd) ? -1 : take_fd(&root_fd),
+                                 .jit_pid = owner->own_pid,
+                                 .jit_start_ns = owner->start_ns,
+                                 .jit_uid = owner->uid};
+    memcpy(source.jit_process, owner->process, NAME_BYTES);
+    return source;
 }
 
 // Every 64-bit process has the same vDSO, so ours will do. Its section headers come last.
@@ -110,6 +116,15 @@ struct code_source code_source_of_vdso(void)
     if (write(fd, header, source.size) == (ssize_t)source.size && futimens(fd, epoch) == 0)
         source.fd = take_fd(&fd);
     return source;
+}
+
+struct code_source code_source_copy(const struct code_source *source)
+{
+    struct code_source copy = *source;
+    copy.path = xstrdup(source->path);
+    copy.fd = fcntl(source->fd, F_DUPFD_CLOEXEC, 0);
+    copy.root_fd = fcntl(source->root_fd, F_DUPFD_CLOEXEC, 0);
+    return copy;
 }
 
 void code_source_release(struct code_source *source)

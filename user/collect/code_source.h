@@ -14,13 +14,17 @@ struct code_source {
     uint32_t jit_pid; // as the process knows itself
     uint64_t size;    // with the next: the version of the file that was mapped
     uint64_t mtime_ns;
-    bool over_limit; // it was not opened because too many files are
+    bool over_limit;       // it was not opened because too many files are
+    uint64_t jit_start_ns; // since boot
+    uint32_t jit_uid;
+    char jit_process[NAME_BYTES + 1];
 };
 
 // `event` may be cut off after its path.
 struct code_source code_source_of_file(const struct file_event *event);
 struct code_source code_source_of_jit(const struct stack_owner *owner);
 struct code_source code_source_of_vdso(void);
+struct code_source code_source_copy(const struct code_source *source);
 void code_source_release(struct code_source *source);
 
 // False once the file has been written over in place, when its names would be another program's.

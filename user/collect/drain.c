@@ -119,6 +119,9 @@ static stack_id add_stack(struct drain *drain, const struct raw_stack *raw, bool
                               profile_add_string(drain->profile, ending_texts[raw->ending])};
     for (uint32_t i = raw->depth; i-- > raw->kernel_depth;)
         frames[stack.depth++] = add_user_frame(drain, raw, raw->frames[i]);
+    if (raw->ending == ENDING_NO_ROOM)
+        add_warning(drain->profile, "some stacks are incomplete because the memory for unwind "
+                                    "tables is full: raise --symbol-memory");
     uint64_t addresses[MAX_KERNEL_FRAMES];
     size_t count = select_kernel_frames(drain->machinery->kernel_symbols, raw->frames,
                                         raw->kernel_depth, is_wait, addresses);

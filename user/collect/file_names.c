@@ -3,7 +3,7 @@
 #include "base/array.h"
 #include "base/interner.h"
 #include "binary/names.h"
-#include "binary/perf_map.h"
+#include "collect/jit_names.h"
 
 #include <inttypes.h>
 
@@ -18,8 +18,10 @@ struct remembered_frame {
 
 struct file_names {
     const struct code_source *source;
+    struct name_services *services;
     struct names *elf;
-    struct perf_map *perf_map;
+    struct jit_names *jit;
+    bool lacks_jit_names; // since the last refresh
     char *build_id;
     char *problem;
     struct interner strings;
@@ -30,25 +32,26 @@ struct file_names {
 static void open_elf(struct file_names *names)
 {
     const struct code_source *source = names->source;
+    struct file_origin origin = {source->path, source->root_fd, &names->services->debuginfod};
     struct error error;
     if (source->fd < 0)
         names->problem = xstrdup(source->over_limit ? "too many files are open (raise ulimit -n)"
                                                     : "it could not be opened");
-    else if (names_open(source->fd, &(struct file_origin){source->path, source->root_fd},
-                        &names->elf, &error) < 0)
+    else if (names_open(source->fd, &origin, &names->elf, &error) < 0)
         names->problem = xstrdup(error.text);
     else
         names->build_id = xstrdup(names_build_id(names->elf));
 }
 
-struct file_names *file_names_open(const struct code_source *source)
+struct file_names *file_names_open(const struct code_source *source, struct name_services *services)
 {
     struct file_names *names = xcalloc(1, sizeof *names);
     names->source = source;
+    names->services = services;
     if (source && !source->jit_pid)
         open_elf(names);
-    else if (source && source->root_fd >= 0)
-        names->perf_map = perf_map_open(source->root_fd, source->jit_pid);
+    else if (source)
+        names->jit = jit_names_open(source);
     return names;
 }
 
@@ -56,8 +59,8 @@ void file_names_close(struct file_names *names)
 {
     if (names->elf)
         names_close(names->elf);
-    if (names->perf_map)
-        perf_map_close(names->perf_map);
+    if (names->jit)
+        jit_names_close(names->jit);
     array_foreach (answer, names->answers)
         arrfree(*answer);
     arrfree(names->answers);
@@ -70,8 +73,9 @@ void file_names_close(struct file_names *names)
 
 void file_names_refresh(struct file_names *names)
 {
-    if (names->perf_map)
-        perf_map_refresh(names->perf_map);
+    names->lacks_jit_names = false;
+    if (names->jit)
+        jit_names_refresh(names->jit);
     if (names->elf && !code_source_is_intact(names->source)) {
         names_close(TAKE(names->elf));
         names->problem = xstrdup("it was written over while it was being profiled");
@@ -122,8 +126,16 @@ static void add_elf_frames(struct file_names *names, struct frame frame, struct 
 // without the map, so all unnamed code has one name.
 static frame_id add_jit_frame(struct file_names *names, struct frame frame, struct profile *into)
 {
-    const char *name = names->perf_map ? perf_map_name(names->perf_map, frame.offset) : NULL;
-    frame.function = profile_add_string(into, name ? name : "[unnamed JIT code]");
+    const char *name = names->jit ? jit_names_find(names->jit, frame.offset) : NULL;
+    frame.function = profile_add_string(into, name ? name : UNNAMED_JIT_CODE);
+    if (!name && names->jit) {
+        struct late_names *late = names->services->late;
+        const char *deferred = late ? late_names_defer(late, names->source, frame.offset) : NULL;
+        if (deferred)
+            frame.file = profile_add_file(into, path_of(names), deferred);
+        else
+            names->lacks_jit_names = true;
+    }
     return profile_add_frame(into, &frame);
 }
 
@@ -140,6 +152,8 @@ void file_names_add_frames(struct file_names *names, const struct frame *raw, st
 
 char *file_names_warning(const struct file_names *names)
 {
+    if (names->lacks_jit_names)
+        return jit_names_advice(names->jit);
     if (names->problem)
         return xasprintf("no names for %s: %s", path_of(names), names->problem);
     const char *warning = names->elf ? names_warning(names->elf) : NULL;
@@ -149,6 +163,6 @@ char *file_names_warning(const struct file_names *names)
 size_t file_names_memory_bytes(const struct file_names *names)
 {
     return (names->elf ? names_memory_bytes(names->elf) : 0) +
-           (names->perf_map ? perf_map_memory_bytes(names->perf_map) : 0) +
+           (names->jit ? jit_names_memory_bytes(names->jit) : 0) +
            arrlenu(names->answers) * BYTES_PER_ANSWER;
 }

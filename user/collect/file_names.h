@@ -1,14 +1,21 @@
 // Names the frames of one ELF file, or of one process's JIT code, and remembers the answers.
 #pragma once
 
-#include "collect/code_source.h"
-#include "profile/profile.h"
+#include "binary/debuginfod.h"
+#include "collect/late_names.h"
 
 struct file_names;
 
-// Borrows the source, which is NULL for a file that has been forgotten. Never fails: what cannot be
+// What the names of all files share.
+struct name_services {
+    struct debuginfod debuginfod;
+    struct late_names *late; // or NULL
+};
+
+// Borrows both. The source is NULL for a file that has been forgotten. Never fails: what cannot be
 // named gets its module and offset.
-struct file_names *file_names_open(const struct code_source *source);
+struct file_names *file_names_open(const struct code_source *source,
+                                   struct name_services *services);
 void file_names_close(struct file_names *names);
 
 // Catches up with changes to the file. Call it before each interval's frames.

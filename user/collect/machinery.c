@@ -12,7 +12,6 @@
 
 #define KNOWN_STACKS_BYTES (KNOWN_STACK_SLOTS * sizeof(uint64_t))
 #define STACK_STORE_BYTES (16UL << 20)
-#define UNWIND_MEMORY_BYTES (256UL << 20)
 #define RING_BYTES_PER_CPU (256UL << 10)
 #define LEAST_RING_BYTES (4UL << 20)
 #define MOST_RING_BYTES (64UL << 20)
@@ -68,6 +67,12 @@ static uint32_t sums_capacity(const struct machinery *machinery)
     return capacity < MOST_SUMS ? (uint32_t)capacity : MOST_SUMS;
 }
 
+size_t machinery_symbol_bytes(const struct machinery *machinery)
+{
+    uint64_t chosen = machinery->options->symbol_memory_bytes;
+    return chosen ? chosen : DEFAULT_SYMBOL_MEMORY_BYTES;
+}
+
 static int open_stores(struct machinery *machinery, struct error *error)
 {
     struct programs *programs = machinery->loader.programs;
@@ -83,7 +88,7 @@ static int open_stores(struct machinery *machinery, struct error *error)
     if (result < 0)
         return result;
     return code_files_open(bpf_map__fd(programs->maps.files), bpf_map__fd(programs->maps.chunks),
-                           UNWIND_MEMORY_BYTES, &machinery->files, error);
+                           machinery_symbol_bytes(machinery) / 3, &machinery->files, error);
 }
 
 static int start_threads(struct machinery *machinery, struct error *error)

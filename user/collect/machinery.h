@@ -32,5 +32,8 @@ int machinery_start(struct machinery *machinery, struct error *error);
 // Returns false if a thread is stuck in a target's file or memory, and still uses the machinery.
 bool machinery_close(struct machinery *machinery);
 
+// The limit for unwind tables and names together.
+size_t machinery_symbol_bytes(const struct machinery *machinery);
+
 // How long to wait for a thread that may be stuck so.
 uint64_t stop_deadline(void);

@@ -9,14 +9,16 @@
 struct open_file {
     UT_hash_handle hh; // in order of last use, the oldest first
     uint32_t number;
-    uint64_t last_used;
+    size_t bytes;
     struct file_names *names;
 };
 
 struct namer {
     struct code_files *files;
     const struct kernel_symbols *kernel;
+    struct name_services services;
     size_t limit_bytes;
+    size_t bytes;
     struct open_file *open;
     uint64_t intervals;
 };
@@ -24,7 +26,7 @@ struct namer {
 // Where in `frames` the named frames for one raw frame are.
 struct expansion {
     uint32_t first;
-    uint32_t count; // 0 until it is named
+    uint32_t count;
 };
 
 struct naming {
@@ -35,10 +37,11 @@ struct naming {
 };
 
 struct namer *namer_new(struct code_files *files, const struct kernel_symbols *kernel,
-                        size_t limit_bytes)
+                        struct late_names *late, size_t limit_bytes)
 {
     struct namer *namer = xcalloc(1, sizeof *namer);
-    *namer = (struct namer){.files = files, .kernel = kernel, .limit_bytes = limit_bytes};
+    *namer = (struct namer){
+        .files = files, .kernel = kernel, .services.late = late, .limit_bytes = limit_bytes};
     return namer;
 }
 
@@ -58,8 +61,10 @@ static struct open_file *take_out(struct namer *namer, uint32_t number)
 {
     struct open_file *file = NULL;
     HASH_FIND(hh, namer->open, &number, sizeof number, file);
-    if (file)
+    if (file) {
         HASH_DELETE(hh, namer->open, file);
+        namer->bytes -= file->bytes;
+    }
     return file;
 }
 
@@ -70,19 +75,28 @@ static void close_file(void *namer, uint32_t number)
         free_open_file(file);
 }
 
-static struct file_names *names_of(struct namer *namer, uint32_t number)
+static struct open_file *take_or_open(struct namer *namer, uint32_t number)
 {
     struct open_file *file = take_out(namer, number);
     if (!file) {
         file = xcalloc(1, sizeof *file);
         file->number = number;
-        file->names = file_names_open(code_files_source(namer->files, number));
+        file->names = file_names_open(code_files_source(namer->files, number), &namer->services);
     }
-    if (file->last_used != namer->intervals)
-        file_names_refresh(file->names);
-    file->last_used = namer->intervals;
-    HASH_ADD(hh, namer->open, number, sizeof number, file);
-    return file->names;
+    return file;
+}
+
+static void put_back(struct namer *namer, struct open_file *file)
+{
+    file->bytes = file_names_memory_bytes(file->names);
+    if (file->bytes > namer->limit_bytes) { // so that it does not drive out all the others first
+        free_open_file(file);
+        return;
+    }
+    namer->bytes += file->bytes;
+    HASH_ADD(hh, namer->open, number, sizeof file->number, file);
+    while (namer->bytes > namer->limit_bytes && namer->open)
+        close_file(namer, namer->open->number);
 }
 
 static frame_id name_kernel_frame(const struct namer *namer, struct profile *into,
@@ -94,19 +108,61 @@ static frame_id name_kernel_frame(const struct namer *namer, struct profile *int
     return profile_add_frame(into, &frame);
 }
 
-static struct expansion expand(struct naming *naming, struct profile *into, frame_id id)
+// Without `names`, it is the kernel's.
+static void expand(struct naming *naming, struct file_names *names, struct profile *into,
+                   frame_id id)
 {
-    struct expansion *expansion = &naming->expansions[id];
-    if (expansion->count)
-        return *expansion;
     const struct frame *raw = profile_frame(naming->raw, id);
-    expansion->first = (uint32_t)arrlenu(naming->frames);
-    if (raw->role == ROLE_KERNEL)
-        arrput(naming->frames, name_kernel_frame(naming->namer, into, *raw));
+    uint32_t first = (uint32_t)arrlenu(naming->frames);
+    if (names)
+        file_names_add_frames(names, raw, into, &naming->frames);
     else
-        file_names_add_frames(names_of(naming->namer, raw->file), raw, into, &naming->frames);
-    expansion->count = (uint32_t)arrlenu(naming->frames) - expansion->first;
-    return *expansion;
+        arrput(naming->frames, name_kernel_frame(naming->namer, into, *raw));
+    naming->expansions[id] = (struct expansion){first, (uint32_t)arrlenu(naming->frames) - first};
+}
+
+struct user_frame {
+    uint32_t file;
+    frame_id id;
+};
+
+static int compare_files(const void *a, const void *b)
+{
+    const struct user_frame *left = a, *right = b;
+    return (left->file > right->file) - (left->file < right->file);
+}
+
+// Names the frames of the first one's file, and returns how many those are.
+static size_t expand_file(struct naming *naming, struct profile *into,
+                          const struct user_frame *frames, size_t count)
+{
+    struct open_file *file = take_or_open(naming->namer, frames->file);
+    file_names_refresh(file->names);
+    size_t done = 0;
+    for (; done < count && frames[done].file == file->number; done++)
+        expand(naming, file->names, into, frames[done].id);
+    SCOPED(free) char *warning = file_names_warning(file->names);
+    if (warning)
+        add_warning(into, warning);
+    put_back(naming->namer, file);
+    return done;
+}
+
+// A file at a time, so that the limit holds within an interval, and no file is read twice in it.
+static void expand_all(struct naming *naming, struct profile *into)
+{
+    SCOPED(arrfree) struct user_frame *frames = NULL;
+    for (frame_id id = 0; id < profile_counts(naming->raw).frames; id++) {
+        const struct frame *raw = profile_frame(naming->raw, id);
+        if (raw->role == ROLE_KERNEL)
+            expand(naming, NULL, into, id);
+        else
+            arrput(frames, ((struct user_frame){raw->file, id}));
+    }
+    if (frames)
+        qsort(frames, arrlenu(frames), sizeof *frames, compare_files);
+    for (size_t done = 0; done < arrlenu(frames);)
+        done += expand_file(naming, into, frames + done, arrlenu(frames) - done);
 }
 
 static stack_id name_stack(void *context, struct profile *into, stack_id id)
@@ -115,34 +171,12 @@ static stack_id name_stack(void *context, struct profile *into, stack_id id)
     struct stack raw = profile_stack(naming->raw, id);
     SCOPED(arrfree) frame_id *frames = NULL;
     for (uint32_t i = 0; i < raw.depth; i++) {
-        struct expansion expansion = expand(naming, into, raw.frames[i]);
+        struct expansion expansion = naming->expansions[raw.frames[i]];
         for (uint32_t k = 0; k < expansion.count; k++)
             arrput(frames, naming->frames[expansion.first + k]);
     }
     string_id incomplete = profile_add_string(into, profile_string(naming->raw, raw.incomplete));
     return profile_add_stack(into, &(struct stack){frames, (uint32_t)arrlenu(frames), incomplete});
-}
-
-static void pass_on_warnings(const struct namer *namer, struct profile *into)
-{
-    for (struct open_file *file = namer->open; file; file = file->hh.next) {
-        SCOPED(free)
-        char *warning =
-            file->last_used == namer->intervals ? file_names_warning(file->names) : NULL;
-        if (warning)
-            add_warning(into, warning);
-    }
-}
-
-static void keep_within_limit(struct namer *namer)
-{
-    size_t bytes = 0;
-    for (struct open_file *file = namer->open; file; file = file->hh.next)
-        bytes += file_names_memory_bytes(file->names);
-    while (bytes > namer->limit_bytes && namer->open) {
-        bytes -= file_names_memory_bytes(namer->open->names);
-        close_file(namer, namer->open->number);
-    }
 }
 
 struct profile *namer_name(struct namer *namer, const struct profile *raw)
@@ -152,11 +186,10 @@ struct profile *namer_name(struct namer *namer, const struct profile *raw)
     struct expansion *expansions = xcalloc(profile_counts(raw).frames, sizeof *expansions);
     struct naming naming = {.namer = namer, .raw = raw, .expansions = expansions};
     struct profile *named = profile_new();
+    expand_all(&naming, named);
     profile_merge_rewritten(named, raw,
                             &(struct rewrite){.map_stack = name_stack, .context = &naming});
     arrfree(naming.frames);
-    pass_on_warnings(namer, named);
-    keep_within_limit(namer);
     code_files_forget(namer->files, namer->intervals, close_file, namer);
     return named;
 }

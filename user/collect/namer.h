@@ -4,14 +4,14 @@
 
 #include "binary/kernel_symbols.h"
 #include "collect/code_files.h"
-#include "profile/profile.h"
+#include "collect/late_names.h"
 
 struct namer;
 
 // Symbol tables beyond `limit_bytes` are dropped, least recently used first, and read again on
-// need.
+// need. JIT frames that have no name yet are left with `late`, which may be NULL.
 struct namer *namer_new(struct code_files *files, const struct kernel_symbols *kernel,
-                        size_t limit_bytes);
+                        struct late_names *late, size_t limit_bytes);
 void namer_free(struct namer *namer);
 
 // Call it for every interval, in order. The caller owns the result.

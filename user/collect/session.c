@@ -16,12 +16,11 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
-#define NAMES_MEMORY_BYTES (512UL << 20)
-
 struct session {
     struct machinery machinery;
     struct collectors collectors;
     struct namer *namer;
+    struct late_names *late;
     struct rlimit open_files; // as we found it
     int stop_fd;
     pid_t command_pid;
@@ -157,8 +156,9 @@ static int start(struct session *session, const struct session_options *options,
     session->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (session->stop_fd < 0)
         return error_from_errno(error, "cannot create an eventfd");
-    session->namer =
-        namer_new(session->machinery.files, session->machinery.kernel_symbols, NAMES_MEMORY_BYTES);
+    session->late = options->names_late ? late_names_new() : NULL;
+    session->namer = namer_new(session->machinery.files, session->machinery.kernel_symbols,
+                               session->late, machinery_symbol_bytes(&session->machinery) / 3 * 2);
     session->began_ns = clock_ns(CLOCK_MONOTONIC);
     session->began_since_epoch_ns = clock_ns(CLOCK_REALTIME);
     session->reported_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -221,6 +221,20 @@ int session_next(struct session *session, struct profile **interval, struct erro
     return 1;
 }
 
+void session_name_late(struct session *session, struct profile **all, struct timeline *timeline)
+{
+    if (!late_names_resolve(session->late, *all))
+        return;
+    SCOPED(profile_free) struct profile *unnamed = *all;
+    struct rewrite rewrite = late_names_rewrite(session->late, unnamed);
+    *all = profile_new();
+    profile_merge_rewritten(*all, unnamed, &rewrite);
+    if (timeline) {
+        rewrite = late_names_rewrite(session->late, timeline_profile(timeline));
+        timeline_map_stacks(timeline, &rewrite);
+    }
+}
+
 void session_stop(struct session *session)
 {
     int errnum = errno;
@@ -240,6 +254,8 @@ void session_close(struct session *session)
     collectors_close(&session->collectors);
     if (session->namer)
         namer_free(session->namer);
+    if (session->late)
+        late_names_free(session->late);
     array_foreach (raw, session->drained)
         profile_free(*raw);
     arrfree(session->drained);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/timeline.h"
 
 #include <sys/types.h>
 
@@ -17,6 +17,11 @@ enum collect_flags {
 
 #define MAX_TARGET_IDS 4096
 #define MAX_FREQUENCY 10000
+
+// A third is for unwind tables, and the rest for names and lines.
+#define DEFAULT_SYMBOL_MEMORY_BYTES (768UL << 20)
+#define MIN_SYMBOL_MEMORY_BYTES (6UL << 20)
+#define MAX_SYMBOL_MEMORY_BYTES (3UL << 30)
 
 // Whom to profile. PIDs, TIDs and a cgroup may be combined; `all` and `command` stand alone.
 struct targets {
@@ -34,12 +39,14 @@ struct session_options {
     struct targets targets;
     unsigned collect; // enum collect_flags
     unsigned frequency;
-    uint64_t interval_ns;    // between drains
-    uint64_t first_drain_ns; // if not 0, one more drain comes this soon after the start
-    uint64_t duration_ns;    // 0: until session_stop or the targets' exit
-    uint32_t map_size;       // how many sums an interval can hold; 0 to suit the host
-    uint32_t ring_bytes;     // of the ring buffer; 0 to suit the host
-    bool verbose;            // pass libbpf's and the verifier's messages to standard error
+    uint64_t interval_ns;         // between drains
+    uint64_t first_drain_ns;      // if not 0, one more drain comes this soon after the start
+    uint64_t duration_ns;         // 0: until session_stop or the targets' exit
+    uint32_t map_size;            // how many sums an interval can hold; 0 to suit the host
+    uint32_t ring_bytes;          // of the ring buffer; 0 to suit the host
+    uint64_t symbol_memory_bytes; // 0 for the default
+    bool names_late;              // session_name_late will be called
+    bool verbose;                 // pass libbpf's and the verifier's messages to standard error
 };
 
 struct session;
@@ -52,6 +59,11 @@ int session_open(const struct session_options *options, struct session **session
 // Waits for the next interval, which the caller then owns. Returns 1 with one, 0 after the last,
 // or a negative errno. Drains keep their pace even when the caller is slow.
 int session_next(struct session *session, struct profile **interval, struct error *error);
+
+// After the last interval: gives JIT frames the names that perf maps have gained since, and warns
+// of those that still have none. `all` is the intervals merged, and may be replaced. The timeline
+// may be NULL.
+void session_name_late(struct session *session, struct profile **all, struct timeline *timeline);
 
 // Ends the run; the intervals up to now still arrive. Safe in a signal handler and on any thread.
 void session_stop(struct session *session);

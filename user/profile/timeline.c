@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/interner.h"
-#include "profile/merge.h"
 #include "profile/tables.h"
 
 #include <sys/param.h>
@@ -76,6 +75,12 @@ static int compare_entries(const void *a, const void *b)
     return (left->track > right->track) - (left->track < right->track);
 }
 
+static void sort_entries(struct slice_entry *entries)
+{
+    if (entries)
+        qsort(entries, arrlenu(entries), sizeof *entries, compare_entries);
+}
+
 // Takes both arrays, which are in order, and returns their sum.
 static struct slice_entry *entries_added(struct slice_entry *a, struct slice_entry *b)
 {
@@ -145,14 +150,66 @@ void timeline_add(struct timeline *timeline, const struct profile *interval)
     struct arrival arrival = {timeline};
     profile_merge_rewritten(timeline->profile, interval,
                             &(struct rewrite){.row_copied = note_row, .context = &arrival});
-    if (arrival.entries)
-        qsort(arrival.entries, arrlenu(arrival.entries), sizeof *arrival.entries, compare_entries);
+    sort_entries(arrival.entries);
     struct span span = profile_span(interval);
     uint64_t start_ns = MIN(span.start_ns, UINT64_MAX - 1);
     uint64_t length_ns = MIN(MAX(span.duration_ns, 1), UINT64_MAX - start_ns);
     place(timeline, (struct slice){start_ns, start_ns + length_ns, arrival.entries});
     while (arrlenu(timeline->slices) > 1 && too_big(timeline))
         merge_shortest_pair(timeline);
+}
+
+// Each row is noted in both timelines, so their entries pair up old tracks with new ones.
+struct move {
+    const struct rewrite *rewrite;
+    const uint64_t *old_keys;
+    struct arrival old, new;
+};
+
+static bool keep_old_keys(void *move, __attribute__((unused)) const struct schema *schema,
+                          const uint64_t *keys)
+{
+    ((struct move *)move)->old_keys = keys;
+    return true;
+}
+
+static stack_id move_stack(void *move, struct profile *into, stack_id stack)
+{
+    const struct rewrite *rewrite = ((struct move *)move)->rewrite;
+    return rewrite->map_stack(rewrite->context, into, stack);
+}
+
+static void note_moved_row(void *context, const struct schema *schema, const uint64_t *keys,
+                           const uint64_t *values)
+{
+    struct move *move = context;
+    note_row(&move->old, schema, move->old_keys, values);
+    note_row(&move->new, schema, keys, values);
+}
+
+void timeline_map_stacks(struct timeline *timeline, const struct rewrite *rewrite)
+{
+    struct timeline old = *timeline;
+    *timeline = (struct timeline){.profile = profile_new(), .slices = old.slices};
+    struct move move = {rewrite, .old = {&old}, .new = {timeline}};
+    profile_merge_rewritten(timeline->profile, old.profile,
+                            &(struct rewrite){.keep_row = keep_old_keys,
+                                              .map_stack = move_stack,
+                                              .row_copied = note_moved_row,
+                                              .context = &move});
+    SCOPED(free) uint32_t *new_tracks = xcalloc(timeline_track_count(&old), sizeof *new_tracks);
+    for (size_t i = 0; i < arrlenu(move.old.entries); i++)
+        new_tracks[move.old.entries[i].track] = move.new.entries[i].track;
+    array_foreach (slice, timeline->slices) {
+        array_foreach (entry, slice->entries)
+            entry->track = new_tracks[entry->track];
+        sort_entries(slice->entries);
+        slice->entries = entries_added(slice->entries, NULL);
+    }
+    arrfree(move.old.entries);
+    arrfree(move.new.entries);
+    interner_clear(&old.tracks);
+    profile_free(old.profile);
 }
 
 const struct profile *timeline_profile(const struct timeline *timeline)

@@ -2,7 +2,7 @@
 // run grows, so that memory is bounded by what happened and not by how long it took.
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/merge.h"
 
 #define MAX_SLICES 360
 // Or twice the number of tracks, if that is more.
@@ -45,6 +45,9 @@ DEFINE_SCOPED(struct timeline *, timeline_free)
 // Copies an interval in; a NULL timeline ignores it. Intervals may come in any order and leave
 // gaps. One whose middle lies in an earlier one's slice, as from another recording, joins that.
 void timeline_add(struct timeline *timeline, const struct profile *interval);
+
+// Replaces each stack by what the rewrite's map_stack makes of it. All ids change.
+void timeline_map_stacks(struct timeline *timeline, const struct rewrite *rewrite);
 
 // All the intervals, merged.
 const struct profile *timeline_profile(const struct timeline *timeline);

@@ -39,7 +39,7 @@ struct named_file *named_file_from_bytes(const struct elf_bytes *bytes, const st
     struct named_file *file = xcalloc(1, sizeof *file);
     file->bytes =
         (struct elf_bytes){.data = xmemdup(bytes->data, bytes->size), .size = bytes->size};
-    struct file_origin origin = {"/app/sample", root ? root->fd : -1};
+    struct file_origin origin = {"/app/sample", root ? root->fd : -1, &file->debuginfod};
     struct error error;
     assert_int_equal(elf_file_open(fd, &file->elf, &error), 0);
     assert_int_equal(names_open(fd, &origin, &file->names, &error), 0);

@@ -1,6 +1,7 @@
 // Looks names up in the programs that name_fixtures/fixtures.mk builds.
 #pragma once
 
+#include "binary/debuginfod.h"
 #include "binary/elf_file.h"
 #include "binary/names.h"
 #include "tests/unit/scratch.h"
@@ -9,6 +10,7 @@ struct named_file {
     struct elf_file *elf;
     struct elf_bytes bytes; // the whole file
     struct names *names;
+    struct debuginfod debuginfod;
     struct source_frame frames[MAX_INLINE_DEPTH];
     char stack[512];
 };

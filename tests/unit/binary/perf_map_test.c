@@ -13,7 +13,7 @@ DEFINE_SCOPED(struct perf_map *, perf_map_close)
 
 static struct perf_map *open_map(const struct scratch *root)
 {
-    return perf_map_open(root->fd, 7);
+    return perf_map_open(root->fd, (struct perf_map_writer){7, geteuid()});
 }
 
 static const char *name_at(struct perf_map *map, uint64_t address)
@@ -124,7 +124,8 @@ static void a_fifo_or_a_link_out_of_the_root_is_refused(void **state)
     scratch_link(root, MAP, outside);
     scratch_fifo(root, "tmp/perf-8.map");
     SCOPED(perf_map_close) struct perf_map *linked = open_map(root);
-    SCOPED(perf_map_close) struct perf_map *fifo = perf_map_open(root->fd, 8);
+    SCOPED(perf_map_close)
+    struct perf_map *fifo = perf_map_open(root->fd, (struct perf_map_writer){8, geteuid()});
     assert_string_equal(name_at(linked, 0x10), "?");
     assert_string_equal(name_at(fifo, 0x10), "?");
 }

@@ -13,6 +13,7 @@
 
 struct call {
     uint64_t return_address, caller_sp;
+    bool is_interruption;
 };
 
 static inline uint64_t read_word(int memory, uint64_t address)

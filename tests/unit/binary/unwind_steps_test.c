@@ -1,6 +1,7 @@
-// Single-steps real programs. At every instruction, the stack that the tables give must be the
+// Single-steps real programs. At every instruction, the stack that the walk gives must be the
 // calls that were seen to be made and have not returned.
 #include "base/array.h"
+#include "bpf/unwind.h"
 #include "collect/address_mask.h"
 #include "tests/unit/binary/unwind_support.h"
 #include "tests/unit/test.h"
@@ -16,24 +17,25 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#define MAX_FRAMES 64
 #define MAX_STEPS_BETWEEN_CALLS 300
-
-struct mapping {
-    uint64_t start, end, offset;
-    struct unwind_table table;
-};
 
 struct tracee {
     pid_t pid;
     int memory;
-    struct mapping *mappings;
+    struct mapping *mappings; // by their files' numbers, less one
+    uint64_t *tables;
+    struct walk *walk; // kept, as the kernel's is, with the rules that it remembers
     struct call *calls;
     uint64_t registers[UNWIND_IP + 1];
     unsigned steps_since_call; // or since a return
     unsigned steps, incomplete, wrong;
     unsigned kinds_used; // a bit for each enum rule_kind
 };
+
+WALK_INLINE const __u64 *unwind_word(const struct walk *walk, __u32 index)
+{
+    return walk->tables + index;
+}
 
 static struct unwind_table table_of_vdso(const struct tracee *tracee, const struct mapping *vdso)
 {
@@ -47,20 +49,30 @@ static struct unwind_table table_of_vdso(const struct tracee *tracee, const stru
     return table;
 }
 
+static void add_mapping(struct tracee *tracee, struct mapping mapping, struct unwind_table table)
+{
+    mapping.rows = (struct file_rows){.file = (__u32)arrlenu(tracee->mappings) + 1,
+                                      .first = (__u32)arrlenu(tracee->tables),
+                                      .count = table.row_count};
+    arrput(tracee->mappings, mapping);
+    size_t words = unwind_table_words(&table);
+    memcpy(arraddnptr(tracee->tables, words), table.words, words * sizeof *table.words);
+    unwind_table_release(&table);
+}
+
 static void read_mappings(struct tracee *tracee)
 {
     SCOPED(free) char *path = xasprintf("/proc/%d/maps", tracee->pid);
     SCOPED(fclose) FILE *maps = fopen(path, "re");
     for (char line[4096]; fgets(line, sizeof(line), maps);) {
         char *rest, *file = strchr(line, '/');
-        struct mapping mapping = {.start = strtoull(line, &rest, 16)};
+        struct mapping mapping = {.start = strtoull(line, &rest, 16), .kind = MAPPING_FILE};
         mapping.end = strtoull(rest + 1, &rest, 16);
-        mapping.offset = strtoull(rest + strlen(" r-xp"), NULL, 16);
+        mapping.file_offset = strtoull(rest + strlen(" r-xp"), NULL, 16);
         line[strcspn(line, "\n")] = '\0';
         if (rest[3] != 'x' || (!file && !strstr(line, "[vdso]")))
             continue;
-        mapping.table = file ? table_of_file(file) : table_of_vdso(tracee, &mapping);
-        arrput(tracee->mappings, mapping);
+        add_mapping(tracee, mapping, file ? table_of_file(file) : table_of_vdso(tracee, &mapping));
     }
 }
 
@@ -72,73 +84,60 @@ static void read_registers(struct tracee *tracee)
     number_registers(&r, tracee->registers);
 }
 
-static struct unwind_rule rule_at(const struct tracee *tracee, uint64_t address)
+static struct mapping mapping_at(const struct tracee *tracee, uint64_t address)
 {
     array_foreach (mapping, tracee->mappings)
         if (address >= mapping->start && address < mapping->end)
-            return table_rule_at(&mapping->table, address - mapping->start + mapping->offset);
-    return (struct unwind_rule){.kind = RULE_NONE};
+            return *mapping;
+    return (struct mapping){.start = address, .end = address + 1, .kind = MAPPING_NOT_CODE};
 }
 
-static uint64_t restore(const struct tracee *tracee, const uint64_t *registers, uint64_t cfa,
-                        struct saved_register saved, unsigned number)
+static bool fill_window(const struct tracee *tracee, struct walk *walk)
 {
-    switch (saved.how) {
-    case SAVED_UNCHANGED:
-        return registers[number];
-    case SAVED_AT_CFA:
-        return read_word(tracee->memory, cfa + saved.value);
-    case SAVED_AT_FP:
-        return read_word(tracee->memory, registers[UNWIND_FP] + saved.value);
-    case SAVED_AT_SP:
-        return read_word(tracee->memory, registers[UNWIND_SP] + saved.value);
-    case SAVED_IN_REGISTER:
-        return registers[saved.value];
-    default:
-        return 0;
+    walk->window_start = walk->wanted;
+    return pread(tracee->memory, walk->window, WINDOW_BYTES, (off_t)walk->wanted) == WINDOW_BYTES;
+}
+
+static void take_stack(struct tracee *tracee, struct frames *frames)
+{
+    struct walk *walk = tracee->walk;
+    memcpy(walk->registers.slots, tracee->registers, sizeof(tracee->registers));
+    frames->depth = 0;
+    walk_begin(walk);
+    for (int status = WALK_GO_ON; status != WALK_DONE;) {
+        status = walk_step(walk, frames);
+        tracee->kinds_used |= 1U << walk->rule.kind;
+        if (status == WALK_NEEDS_MAPPING)
+            walk->mapping = mapping_at(tracee, walk->wanted);
+        else if (status == WALK_NEEDS_WINDOW && !fill_window(tracee, walk))
+            status = walk_end(frames, ENDING_UNREADABLE_STACK);
     }
 }
 
-static void go_to_caller(const struct tracee *tracee, struct unwind_rule rule, uint64_t *registers)
+static uint64_t address_of(const struct tracee *tracee, uint64_t frame)
 {
-    uint64_t cfa = registers[rule.cfa_register] + rule.cfa_offset;
-    if (rule.cfa_index_register != UNWIND_NO_REGISTER)
-        cfa += 8 * registers[rule.cfa_index_register];
-    if (rule.cfa_indirect)
-        cfa = read_word(tracee->memory, cfa) + rule.cfa_addend;
-    if (rule.kind == RULE_PLT && (int)(registers[UNWIND_IP] & 15) >= rule.cfa_addend)
-        cfa += 8;
-    uint64_t caller[UNWIND_IP + 1] = {
-        [UNWIND_SP] = cfa,
-        [UNWIND_IP] =
-            restore(tracee, registers, cfa, rule.return_address, UNWIND_IP) & code_address_mask(),
-        [UNWIND_FP] = restore(tracee, registers, cfa, rule.fp, UNWIND_FP),
-        [UNWIND_BX] = restore(tracee, registers, cfa, rule.bx, UNWIND_BX),
-    };
-    memcpy(registers, caller, sizeof(caller));
+    const struct mapping *mapping = &tracee->mappings[(frame >> FRAME_FILE_SHIFT) - 1];
+    return mapping->start + (frame & FRAME_MAX_OFFSET) - mapping->file_offset;
 }
 
 static void check_stack(struct tracee *tracee)
 {
-    uint64_t registers[UNWIND_IP + 1];
-    memcpy(registers, tracee->registers, sizeof(registers));
-    struct unwind_rule rule = rule_at(tracee, registers[UNWIND_IP]);
-    size_t calls_left = arrlenu(tracee->calls);
+    struct frames frames;
+    take_stack(tracee, &frames);
     tracee->steps++;
-    for (int depth = 0; rule.kind != RULE_ROOT; depth++) {
-        if (rule.kind == RULE_NONE || rule.kind == RULE_UNSUPPORTED || depth == MAX_FRAMES) {
-            print_message("incomplete at %lx, frame %d\n", tracee->registers[UNWIND_IP], depth);
-            tracee->incomplete++;
-            return;
-        }
-        tracee->kinds_used |= 1U << rule.kind;
-        go_to_caller(tracee, rule, registers);
-        if (calls_left > 0 && tracee->calls[--calls_left].return_address != registers[UNWIND_IP]) {
-            print_message("wrong at %lx, frame %d\n", tracee->registers[UNWIND_IP], depth);
+    if (frames.ending != ENDING_WHOLE) {
+        print_message("incomplete at %lx, frame %u\n", tracee->registers[UNWIND_IP], frames.depth);
+        tracee->incomplete++;
+    }
+    size_t calls = arrlenu(tracee->calls);
+    for (size_t depth = 1; depth < frames.depth && depth <= calls; depth++) {
+        // A frame is the byte before its return address, unless it was interrupted.
+        const struct call *call = &tracee->calls[calls - depth];
+        if (address_of(tracee, frames.at[depth]) != call->return_address - !call->is_interruption) {
+            print_message("wrong at %lx, frame %zu\n", tracee->registers[UNWIND_IP], depth);
             tracee->wrong++;
             return;
         }
-        rule = rule_at(tracee, registers[UNWIND_IP] - (rule.kind != RULE_SIGNAL));
     }
 }
 
@@ -148,6 +147,7 @@ static void follow_calls(struct tracee *tracee, struct call before, bool entered
     uint64_t ip = tracee->registers[UNWIND_IP], sp = tracee->registers[UNWIND_SP];
     struct call top = newest_call(tracee->memory, tracee->registers);
     bool called = step_was_call(tracee->memory, tracee->registers, before);
+    before.is_interruption = true;
     if (entered_handler)
         arrput(tracee->calls, before);
     if (entered_handler || called) {
@@ -183,6 +183,9 @@ static void start(struct tracee *tracee, const char *name)
     SCOPED(free) char *memory = xasprintf("/proc/%d/mem", tracee->pid);
     tracee->memory = open(memory, O_RDONLY | O_CLOEXEC);
     read_mappings(tracee);
+    tracee->walk = xcalloc(1, sizeof *tracee->walk);
+    tracee->walk->tables = (const __u64 *)tracee->tables;
+    tracee->walk->address_mask = code_address_mask();
     read_registers(tracee);
 }
 
@@ -215,8 +218,8 @@ static struct tracee step_through(const char *name)
     kill(tracee.pid, SIGKILL);
     waitpid(tracee.pid, NULL, 0);
     close(tracee.memory);
-    array_foreach (mapping, tracee.mappings)
-        unwind_table_release(&mapping->table);
+    free(tracee.walk);
+    arrfree(tracee.tables);
     arrfree(tracee.mappings);
     arrfree(tracee.calls);
 

@@ -134,10 +134,18 @@ TEST(v8_builtins_use_the_frame_pointer)
 {
     SCOPED(close_sample) struct sample sample = open_sample("v8_builtins");
     const Elf64_Shdr *text = elf_file_section(sample.file, ".text");
-    uint64_t end = text->sh_addr + text->sh_size;
+    uint64_t end = text->sh_addr + text->sh_size - 1;
     assert_int_equal(rule_at(&sample, text->sh_addr).cfa_register, UNWIND_FP);
     assert_int_equal(rule_at(&sample, end - 2).cfa_register, UNWIND_FP);
     assert_int_equal(rule_at(&sample, end - 1).kind, RULE_NONE);
+}
+
+TEST(v8_builtins_are_found_without_symbols)
+{
+    SCOPED(close_sample) struct sample sample = open_sample("v8_stripped");
+    const Elf64_Shdr *text = elf_file_section(sample.file, ".text");
+    assert_int_equal(rule_at(&sample, text->sh_addr).cfa_register, UNWIND_FP);
+    assert_int_equal(rule_at(&sample, text->sh_addr + text->sh_size - 1).cfa_register, UNWIND_SP);
 }
 
 TEST(earlier_sources_win)
@@ -213,6 +221,7 @@ int main(void)
 #endif
         cmocka_unit_test(the_entry_point_of_a_library_is_no_root),
         cmocka_unit_test(v8_builtins_use_the_frame_pointer),
+        cmocka_unit_test(v8_builtins_are_found_without_symbols),
         cmocka_unit_test(earlier_sources_win),
         cmocka_unit_test(damage_costs_only_rows),
     };

@@ -81,6 +81,31 @@ TEST(recordings_of_the_same_time_share_slices)
     assert_int_equal(slice_total(timeline, 4, TRACK_EXECUTION), 2 * MS);
 }
 
+static stack_id to_empty_stack(void *calls, struct profile *into,
+                               __attribute__((unused)) stack_id stack)
+{
+    ++*(int *)calls;
+    return profile_add_stack(into, &(struct stack){0});
+}
+
+TEST(mapped_stacks_keep_their_times_and_join_their_tracks)
+{
+    SCOPED(timeline_free) struct timeline *timeline = timeline_new();
+    add_run(timeline, 0, "main one");
+    add_run(timeline, 0, "main two");
+    add_run(timeline, 1000, "main two");
+    uint32_t tracks = timeline_track_count(timeline);
+    int calls = 0;
+    timeline_map_stacks(timeline,
+                        &(struct rewrite){.map_stack = to_empty_stack, .context = &calls});
+    assert_int_equal(calls, 2);
+    assert_int_equal(timeline_track_count(timeline), tracks - 1);
+    assert_int_equal(arrlenu(timeline_slices(timeline)[0].entries), tracks - 1);
+    assert_int_equal(slice_total(timeline, 0, TRACK_EXECUTION), 2 * MS);
+    assert_int_equal(slice_total(timeline, 1, TRACK_EXECUTION), MS);
+    assert_int_equal(total(timeline, TRACK_THREAD_CPU), 3 * MS);
+}
+
 TEST(many_threads_make_fewer_slices)
 {
     SCOPED(timeline_free) struct timeline *timeline = timeline_new();
@@ -102,6 +127,7 @@ int main(void)
         cmocka_unit_test(a_long_run_keeps_even_slices_and_each_its_own_time),
         cmocka_unit_test(intervals_in_any_order_give_ordered_slices_and_the_same_totals),
         cmocka_unit_test(recordings_of_the_same_time_share_slices),
+        cmocka_unit_test(mapped_stacks_keep_their_times_and_join_their_tracks),
         cmocka_unit_test(many_threads_make_fewer_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -37,5 +37,8 @@ $(STEPPED)/v8_builtins: $(STEPPED_SOURCE)/v8_builtins.s
 	@mkdir -p $(@D)
 	$(CC) -shared -nostdlib -o $@ $<
 
+$(STEPPED)/v8_stripped: $(STEPPED)/v8_builtins
+	objcopy --strip-all $< $@
+
 $(addprefix $(UNIT)/tests/unit/binary/,unwind_table_test unwind_steps_test gopclntab_test): \
-    | $(addprefix $(STEPPED)/,$(STEPPED_C) $(STEPPED_GO) v8_builtins)
+    | $(addprefix $(STEPPED)/,$(STEPPED_C) $(STEPPED_GO) v8_builtins v8_stripped)

@@ -1,0 +1,54 @@
+"""Real programs at work, to attach to or to launch."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from built import ROOT, SUBJECTS
+from harness.process import Process
+from harness.servers import postgres_under_load, redis_under_load
+
+AN_HOUR_MS = 3600 * 1000
+
+
+@contextmanager
+def _busy(*command: object) -> Iterator[int]:
+    # node writes a log into its working folder.
+    with (tempfile.TemporaryDirectory() as folder,
+          Process(["env", "-C", folder, *command, AN_HOUR_MS]) as process):
+        try:
+            process.wait_for(lambda: "ready" in process.stdout, "it was ready")
+            yield process.pid
+        finally:
+            Path(f"/tmp/perf-{process.pid}.map").unlink(missing_ok=True)
+
+
+# Each gives a PID once the work is under way.
+ATTACHED: dict[str, Callable[[], AbstractContextManager[int]]] = {
+    "redis": redis_under_load,
+    "PostgreSQL": postgres_under_load,
+    "python3": partial(_busy, "/usr/bin/python3", SUBJECTS / "busy.py"),
+    "node": partial(_busy, "node", "--perf-basic-prof", SUBJECTS / "busy.js"),
+    "Java": partial(_busy, "java", "-XX:+PreserveFramePointer", "-XX:-UsePerfData",
+                    "-cp", SUBJECTS, "Busy"),
+    "Go": partial(_busy, SUBJECTS / "go"),
+    "Rust": partial(_busy, SUBJECTS / "rust"),
+}
+
+
+def openssl_command(_folder: Path) -> list[object]:
+    return ["openssl", "speed", "-seconds", 1, "-bytes", 1024,
+            "sha256", "aes-128-cbc", "rsa2048", "ecdsap256"]
+
+
+def build_command(folder: Path) -> list[object]:
+    """A parallel build of a part of this project, its BPF programs included."""
+    sources = sorted(ROOT.glob("user/collect/*.c"))
+    objects = [folder / source.relative_to(ROOT).with_suffix(".o") for source in sources]
+    return ["make", "-s", "-j2", "-C", ROOT, f"BUILD={folder}", *objects]
+
+
+# Each is given a scratch folder.
+LAUNCHED = {"openssl speed": openssl_command, "make -j2": build_command}

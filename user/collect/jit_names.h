@@ -1,0 +1,21 @@
+// Names one process's JIT code from its perf map, and says what to do if that falls short.
+#pragma once
+
+#include "collect/code_source.h"
+
+#define UNNAMED_JIT_CODE "[unnamed JIT code]"
+
+struct jit_names;
+
+// Borrows the source. Nothing is read until the first refresh.
+struct jit_names *jit_names_open(const struct code_source *source);
+void jit_names_close(struct jit_names *names);
+void jit_names_refresh(struct jit_names *names);
+
+// NULL if the map does not cover the address. Valid until the next refresh.
+const char *jit_names_find(const struct jit_names *names, uint64_t address);
+
+// Why an address had no name, with the remedy. The caller frees it.
+char *jit_names_advice(const struct jit_names *names);
+
+size_t jit_names_memory_bytes(const struct jit_names *names);
