@@ -144,7 +144,10 @@ static void add_plt(const struct elf_file *file, const Elf64_Shdr *section,
 void arm64_add_stub_rows(const struct elf_file *file, struct row_builder *rows)
 {
     static const char *const plt_sections[] = {".plt", ".plt.got", ".iplt"};
+    const struct arm64_frame by_frame_pointer = {.fp = 16, .fp_slot = 16, .lr_slot = 8};
+    SCOPED(arrfree) struct code_gap *gaps = row_builder_gaps(rows);
     for (size_t i = 0; i < COUNT_OF(plt_sections); i++)
         add_plt(file, elf_file_section(file, plt_sections[i]), rows);
+    add_v8_builtins(file, gaps, arm64_frame_rule(by_frame_pointer), rows);
     row_builder_commit(rows);
 }
