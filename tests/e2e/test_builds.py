@@ -91,6 +91,8 @@ def test_stripped_go_is_named_and_whole(stacks_of):
         "runtime.goexit", "runtime.main", "main.main", "main.index.fill")
     assert Stacks(stack for stack in running(stacks)
                   if stack.incomplete != NOT_LOADED).whole_share >= 0.98
+    assert_whole([stack for stack in stacks.through("runtime.clone")
+                  if stack.incomplete != NOT_LOADED])
 
 
 def test_go_stacks_pass_through_preemption(bpfprof, tmp_path):

@@ -15,6 +15,9 @@ static const struct special_function special_functions[] = {
      GO_ORDINARY}, // marked as a top frame, but the kernel calls it
     {"runtime.sigreturn", GO_ASSEMBLY, GO_RETURNS_FROM_SIGNAL},
     {"runtime.sigreturn__sigaction", GO_ASSEMBLY, GO_RETURNS_FROM_SIGNAL},
+    // The entry points, which jump to rt0_go.
+    {"_rt0_amd64_linux", GO_ASSEMBLY, GO_STARTS_STACK},
+    {"_rt0_amd64", GO_ASSEMBLY, GO_STARTS_STACK},
     // After these the goroutine may be moved, or be running on another thread.
     {"runtime.mcall", GO_WRITES_SP, GO_STARTS_STACK},
     {"runtime.morestack", GO_WRITES_SP, GO_STARTS_STACK},

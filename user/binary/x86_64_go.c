@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define ADD_TO_SP_BYTES 4 // add $BYTE,%rsp
+#define MAX_CLONE_BYTES 512
 
 // Both are 0 in a function that keeps no frame pointer.
 struct prologue {
@@ -77,6 +78,33 @@ static void add_stretch(struct row_builder *rows, const struct go_values *depths
     row_builder_add(rows, start, depths->end, rule);
 }
 
+// syscall; cmp $0,%rax; je CHILD. The parent returns, and the child's code is all the rest.
+static bool add_clone(const struct elf_file *file, const struct go_function *function,
+                      struct go_values depths, struct row_builder *rows)
+{
+    static const char test[] = "\x0f\x05\x48\x83\xf8\x00\x74";
+    uint8_t code[MAX_CLONE_BYTES];
+    size_t size = MIN(function->end - function->start, sizeof(code));
+    if (strcmp(function->name, "runtime.clone") != 0 || !size ||
+        !elf_file_read_at(file, function->start, code, size))
+        return false;
+    const uint8_t *found = memmem(code, size - 1, test, sizeof(test) - 1);
+    if (!found)
+        return false;
+    uint64_t call = function->start + (uint64_t)(found - code);
+    uint64_t returned = call + 2, child = call + sizeof(test) + found[sizeof(test) - 1];
+    while (go_next_depth(&depths, function) && depths.start < child) {
+        struct unwind_rule rule = x86_64_rule_at_depth(depths.value);
+        rule.bx.how = rule.fp.how = SAVED_LOST;
+        uint64_t split = MIN(MAX(depths.start, returned), depths.end);
+        row_builder_add(rows, depths.start, split, rule);
+        rule.kind = RULE_CLONE;
+        row_builder_add(rows, split, MIN(depths.end, child), rule);
+    }
+    row_builder_add(rows, child, function->end, rule_of_kind(RULE_ROOT));
+    return true;
+}
+
 static void add_function(const struct elf_file *file, const struct go_function *function,
                          struct go_values depths, struct row_builder *rows)
 {
@@ -86,6 +114,8 @@ static void add_function(const struct elf_file *file, const struct go_function *
         treatment = prologue.fp_set ? GO_VISITS_SYSTEM_STACK : GO_STARTS_STACK;
     if (treatment == GO_VISITS_SYSTEM_STACK && !prologue.fp_set)
         treatment = GO_UNFOLLOWABLE;
+    if (treatment == GO_UNFOLLOWABLE && add_clone(file, function, depths, rows))
+        return;
 
     if (treatment == GO_RETURNS_FROM_SIGNAL) {
         // A handler returns to the first byte, and return addresses are looked up one byte early.
