@@ -6,12 +6,18 @@ import os
 import gdb
 
 
+def is_a_call(frame):
+    """Not a tail call, which is off the stack, nor a part of a function inlined back into it."""
+    if frame.type() == gdb.INLINE_FRAME:
+        return frame.name() != frame.older().name()
+    return frame.type() != gdb.TAILCALL_FRAME
+
+
 def frames_of(thread):
     thread.switch()
     frame = gdb.newest_frame()
     while frame:
-        # gdb deduces tail calls from DWARF. They are not on the stack.
-        if frame.type() != gdb.TAILCALL_FRAME:
+        if is_a_call(frame):
             library = os.path.basename(gdb.solib_name(frame.pc()) or "")
             yield {"name": frame.name(), "library": library}
         frame = frame.older()

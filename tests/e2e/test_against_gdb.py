@@ -42,8 +42,10 @@ def assert_agrees_with_gdb(bpfprof, pid):
     stacks = Stacks.parse(profile.stdout)
     assert_whole(stacks)
     ours, theirs = {user_frames(stack) for stack in stacks}, stacks_by_gdb(pid)
-    assert [one for one in ours if not any(same_stack(one, other) for other in theirs)] == [], theirs
-    assert [one for one in theirs if not any(same_stack(other, one) for other in ours)] == [], ours
+    for one in ours:
+        assert any(same_stack(one, other) for other in theirs), (one, theirs)
+    for other in theirs:
+        assert any(same_stack(one, other) for one in ours), (other, ours)
 
 
 def test_awkward_frames(workload, bpfprof):

@@ -116,6 +116,15 @@ def test_by_line(bpfprof, tmp_path, view, texts):
         assert [line for function, line in found if function == name and text in line], found
 
 
+def test_by_line_in_recordings(bpfprof, tmp_path):
+    old, new = tmp_path / "old.bpfprof", tmp_path / "new.bpfprof"
+    for output, milliseconds in ((old, 100), (new, 400)):
+        bpfprof("record", "-o", output, "--", SUBJECTS / "clang-dwarf5", milliseconds).succeed()
+    for command in (["report", new], ["diff", old, new]):
+        text = bpfprof(*command, "--by", "line").succeed().stdout
+        assert re.search(r"spin_on workload\.h:\d+", text), text
+
+
 def test_a_debug_file_is_found_by_build_id_under_the_targets_root(bpfprof, tmp_path):
     identity = build_id(SUBJECTS / "stripped")
     folder = tmp_path / "debug/.build-id" / identity[:2]

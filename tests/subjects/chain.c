@@ -1,5 +1,5 @@
 // chain [MILLISECONDS]: computes in main > outer > inner, then sleeps there briefly.
-#include "workload.h"
+#include "tests/workloads/workload.h"
 
 #ifdef FAR_CODE
 // The linker puts this between the two segments of code.

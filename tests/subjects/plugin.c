@@ -1,5 +1,5 @@
 // A library for the workload `plugins`. The build names its one function.
-#include "workload.h"
+#include "tests/workloads/workload.h"
 
 #ifndef WORK
 #define WORK work

@@ -2,7 +2,7 @@
 
 SUBJECTS := $(BUILD)/subjects
 SUBJECT_SOURCES := tests/subjects
-SUBJECT_FLAGS := -std=gnu11 -D_GNU_SOURCE -iquote tests/workloads -O2 -fomit-frame-pointer \
+SUBJECT_FLAGS := -std=gnu11 -D_GNU_SOURCE -iquote . -O2 -fomit-frame-pointer \
                  -fno-optimize-sibling-calls -Wl,--build-id
 # Debian's, and not whichever comes first on a developer's PATH.
 RUSTC ?= /usr/bin/rustc

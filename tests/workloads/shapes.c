@@ -55,7 +55,8 @@ NAMED void handler(__attribute__((unused)) int number)
 
 NAMED void signalled(void)
 {
-    CHECK(signal(SIGUSR1, handler) != SIG_ERR && raise(SIGUSR1) == 0);
+    struct sigaction action = {.sa_handler = handler};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
 }
 
 NAMED void other_stack(void)

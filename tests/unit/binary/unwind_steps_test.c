@@ -22,7 +22,7 @@
 struct tracee {
     pid_t pid;
     int memory;
-    struct mapping *mappings; // by their files' numbers, less one
+    struct mapping *mappings;
     uint64_t *tables;
     struct walk *walk; // kept, as the kernel's is, with the rules that it remembers
     struct call *calls;
@@ -116,8 +116,10 @@ static void take_stack(struct tracee *tracee, struct frames *frames)
 
 static uint64_t address_of(const struct tracee *tracee, uint64_t frame)
 {
-    const struct mapping *mapping = &tracee->mappings[(frame >> FRAME_FILE_SHIFT) - 1];
-    return mapping->start + (frame & FRAME_MAX_OFFSET) - mapping->file_offset;
+    array_foreach (mapping, tracee->mappings)
+        if (mapping->rows.file == frame >> FRAME_FILE_SHIFT)
+            return mapping->start + (frame & FRAME_MAX_OFFSET) - mapping->file_offset;
+    return 0;
 }
 
 static void check_stack(struct tracee *tracee)
