@@ -170,7 +170,7 @@ export class Page {
             const isCut = range || threads;
             view.show(isCut ? threadTable(data, table, this.lanes, shown.selection) : table, "");
         } else {
-            view.show(table, byId("cut").hidden ? "" : "Does not follow the selection.");
+            view.show(table, byId("cut").hidden ? "" : "All the time, whatever is selected.");
         }
     }
 }
