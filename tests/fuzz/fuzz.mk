@@ -15,6 +15,10 @@ $(FUZZ)/%.o: %.c
 $(FUZZ)/%_fuzz: $(FUZZ)/tests/fuzz/%_fuzz.o $(FUZZ_LIBRARY)
 	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(USER_LIBS)
 
+RECORDING_FUZZ_LIBRARY := $(patsubst %.c,$(FUZZ)/%.o,$(wildcard $(addprefix user/,\
+                                     profile/*.c store/*.c analysis/*.c)))
+$(FUZZ)/recording_fuzz: $(RECORDING_FUZZ_LIBRARY)
+
 # Seeds are packed tight, so that most mutations land on something.
 FUZZ_SEED_FLAGS := -O2 -Wl,-z,noseparate-code,-z,norelro,-z,noexecstack
 
@@ -30,6 +34,12 @@ $(FUZZ)/seeds/go: tests/fuzz/seeds/go.s
 	@mkdir -p $(@D)
 	$(CC) $(FUZZ_SEED_FLAGS) -s -nostdlib -static -o $@ $<
 
+# The payloads of a segment's chunks, one after another, make one payload.
+$(FUZZ)/seeds/payload: tests/recordings/version-1.bpfprof
+	@mkdir -p $(@D)
+	zstd -dc <$< >$@
+
+test-fuzz-recording: tests/recordings/version-1.bpfprof $(FUZZ)/seeds/payload
 test-fuzz-unwind_table test-fuzz-names: $(addprefix $(FUZZ)/seeds/,c no_cfi go)
 test-fuzz-gopclntab: $(FUZZ)/seeds/go
 test-fuzz-perf_map: tests/fuzz/seeds/perf.map
@@ -43,4 +53,5 @@ $(FUZZ_NAMES:%=test-fuzz-%): test-fuzz-%: $(FUZZ)/%_fuzz
 	DEBUGINFOD_URLS= $< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -malloc_limit_mb=512 \
 	    -reload=0 -artifact_prefix=$<- $<.corpus 2>$<.log || { tail -n 80 $<.log; false; }
 
--include $(FUZZ_LIBRARY:.o=.d) $(FUZZ_NAMES:%=$(FUZZ)/tests/fuzz/%_fuzz.d)
+-include $(FUZZ_LIBRARY:.o=.d) $(RECORDING_FUZZ_LIBRARY:.o=.d)
+-include $(FUZZ_NAMES:%=$(FUZZ)/tests/fuzz/%_fuzz.d)

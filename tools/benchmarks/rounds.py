@@ -12,6 +12,7 @@ Value = TypeVar("Value")
 class Settings:
     rounds: int = 7
     seconds: float = 2
+    recording_seconds: float = 60
 
 
 def alternate(subjects: Mapping[str, Subject], measure: Callable[[Subject], Value],

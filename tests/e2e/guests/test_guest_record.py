@@ -1,0 +1,27 @@
+"""Recording on other kernels, and on a filesystem of the guest's own that fills up."""
+
+import pytest
+
+script = pytest.mark.script
+
+
+@script("""
+    bpfprof record -i 200ms --stack-use -o run -- phases 500
+    bpfprof report -f json run >&3
+""")
+def test_record_and_report(run):
+    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+    assert run.report.function("compute")["total_cpu_ns"] > 0
+
+
+@script("""
+    mkdir small && mount -t tmpfs -o size=8k none small
+    background sleepers
+    bpfprof record -i 100ms -F 999 -a -o small/run || echo "status $?"
+    bpfprof report -f json small/run >&3
+    umount small
+""")
+def test_a_full_disk_leaves_a_recording_that_reads(guest, run):
+    assert "No space left on device" in guest.stderr and "status 1" in guest.stderr
+    assert "is cut short" in guest.stderr
+    assert run.report["duration_ns"] > 0 and run.report["threads"]
