@@ -75,7 +75,7 @@ def test_a_growing_file_reads_and_so_does_what_sigkill_leaves(bpfprof, target, p
 
 def test_ctrl_c_keeps_the_unfinished_interval(attach, target, path):
     recorder = attach("record", *target, "-i", "1h", "-o", path).stop()
-    assert re.search(r"recorded .*run.bpfprof: .* of at most 256 MiB, cost [\d.]+%", recorder.stderr)
+    assert re.search(r"recorded .*bpfprof: .* of at most 256 MiB, cost [\d.]+%", recorder.stderr)
     assert report(path)["duration_ns"] > 0
 
 

@@ -54,7 +54,7 @@ static void write_again(const struct profile *profile)
     SCOPED(encoder_free) struct encoder *encoder = encoder_new();
     SCOPED(arrfree) uint8_t *bytes = NULL;
     file_header_append(&bytes);
-    bool fitted = encoder_append_fitted(encoder, profile, SMALLEST_CHUNK_ROOM, &bytes);
+    bool fitted = encoder_append(encoder, profile, SMALLEST_CHUNK_ROOM, FIT_ANYHOW, &bytes);
     SCOPED(profile_free) struct profile *again = read_as_file(bytes, arrlenu(bytes));
     assert(fitted && again);
 }

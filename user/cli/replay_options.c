@@ -147,8 +147,7 @@ static int settle_diff(__attribute__((unused)) const struct command *command,
     if (replay->view && replay->view != &cpu_view && replay->view != &offcpu_view &&
         replay->view != &wall_view)
         return error_set(error, EINVAL, "`diff` compares the views cpu, offcpu and wall");
-    if (format->whole_profile ||
-        (format->stacks_only && format != &folded_format && !format->wants_timeline))
+    if (format == &recording_format || format == &pprof_format)
         return error_set(error, EINVAL, "%s output holds one profile, so `diff` cannot write it",
                          format->name);
     if (!replay->old_cut.from && !replay->old_cut.to)

@@ -9,7 +9,7 @@ static void write_recording(FILE *out, const struct results *results)
     SCOPED(encoder_free) struct encoder *encoder = encoder_new();
     SCOPED(arrfree) uint8_t *bytes = NULL;
     file_header_append(&bytes);
-    if (encoder_append_fitted(encoder, results->profile, SIZE_MAX, &bytes))
+    if (encoder_append(encoder, results->profile, SIZE_MAX, FIT_ANYHOW, &bytes))
         chunk_append(&bytes, (struct chunk){.kind = CHUNK_END}, NULL, 0);
     fwrite(bytes, 1, arrlenu(bytes), out);
 }

@@ -88,7 +88,7 @@ static uint64_t limit_now(struct compaction *compaction, bool last)
     return group->limit + (last ? SMALLEST_CHUNK_ROOM : 0);
 }
 
-// What does not fit even when folded stays gathered, and joins the next group.
+// What does not fit with its main stacks stays gathered, and joins the next group.
 static int step(struct compaction *compaction, struct error *error)
 {
     int status = gather_next(compaction, error);
@@ -96,7 +96,7 @@ static int step(struct compaction *compaction, struct error *error)
         return status;
     bool last = compaction->next_interval == arrlenu(reader_intervals(compaction->reader));
     status = writer_append(&compaction->copy, compaction->gathered, limit_now(compaction, last),
-                           FIT_FOLDED, error);
+                           last ? FIT_ANYHOW : FIT_USEFUL, error);
     if (status == 0 && last)
         return error_set(error, EFBIG, "%s cannot be kept within --max-size",
                          compaction->copy.path);

@@ -233,7 +233,7 @@ int decoder_read(struct decoder *decoder, const uint8_t *payload, size_t size, s
     dictionaries_refresh_threads(&decoder->dictionaries);
     while (cursor.left && status == 0) {
         uint64_t layout = cursor_uleb(&cursor);
-        if (layout > arrlenu(decoder->bindings))
+        if (layout && (!decoder->bindings || layout > arrlenu(decoder->bindings)))
             return error_set(error, EBADMSG, "it has rows for a table that it does not describe");
         status = layout ? read_block(decoder, &decoder->bindings[layout - 1], &cursor, error)
                         : read_layout(decoder, &cursor, error);

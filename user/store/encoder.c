@@ -11,6 +11,8 @@
 // A segment ends after the chunk that passes either. An entry takes about 120 bytes of memory.
 #define SEGMENT_ENTRIES 250000
 #define SEGMENT_TEXT_BYTES (8 << 20)
+// Calls enough for a few whole stacks.
+#define USEFUL_BREADTH 64
 
 struct encoder {
     struct origin origin;
@@ -165,8 +167,8 @@ static bool within_limits(const struct encoder *encoder, const struct profile *i
            encoder->catalog.text_bytes <= MAX_SEGMENT_TEXT_BYTES;
 }
 
-bool encoder_append(struct encoder *encoder, const struct profile *interval, size_t room,
-                    uint8_t **bytes)
+static bool append_whole(struct encoder *encoder, const struct profile *interval, size_t room,
+                         uint8_t **bytes)
 {
     struct catalog_mark mark = catalog_mark(&encoder->catalog);
     size_t layouts = arrlenu(encoder->layouts);
@@ -191,18 +193,21 @@ bool encoder_append(struct encoder *encoder, const struct profile *interval, siz
     return true;
 }
 
-bool encoder_append_fitted(struct encoder *encoder, const struct profile *interval, size_t room,
-                           uint8_t **bytes)
+bool encoder_append(struct encoder *encoder, const struct profile *interval, size_t room,
+                    enum fitting fitting, uint8_t **bytes)
 {
-    if (encoder_append(encoder, interval, room, bytes))
+    if (append_whole(encoder, interval, room, bytes))
         return true;
+    if (fitting == FIT_WHOLE)
+        return false;
+    size_t least = fitting == FIT_USEFUL ? USEFUL_BREADTH : 0;
     SCOPED(profile_free) struct profile *folded = fold_offsets(interval);
     // No stack is stored in much less than a byte.
     size_t keep = MIN(fold_breadth(folded), room);
-    while (!encoder_append(encoder, folded, room, bytes)) {
-        if (!keep)
+    while (!append_whole(encoder, folded, room, bytes)) {
+        if (keep <= least)
             return false;
-        keep = keep * 2 / 3;
+        keep = MAX(keep * 2 / 3, least);
         fold_rare(&folded, keep);
     }
     return true;

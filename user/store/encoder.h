@@ -13,11 +13,14 @@ struct encoder *encoder_new(void);
 void encoder_free(struct encoder *encoder);
 DEFINE_SCOPED(struct encoder *, encoder_free)
 
+// How much detail an interval may lose in order to fit. See store/fold.h.
+enum fitting {
+    FIT_WHOLE,
+    FIT_USEFUL, // all but its main stacks
+    FIT_ANYHOW, // all but its totals
+};
+
 // Appends a chunk to the growable array `*bytes`. If that would take more than `room` bytes, or
 // pass a limit of the format, it returns false and leaves no trace.
 bool encoder_append(struct encoder *encoder, const struct profile *interval, size_t room,
-                    uint8_t **bytes);
-
-// The same, but gives up as much detail as it must to fit. See store/fold.h.
-bool encoder_append_fitted(struct encoder *encoder, const struct profile *interval, size_t room,
-                           uint8_t **bytes);
+                    enum fitting fitting, uint8_t **bytes);

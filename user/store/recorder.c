@@ -118,7 +118,7 @@ static int keep_pace(struct recorder *recorder, struct error *error)
 static int write_folded(struct recorder *recorder, const struct profile *interval, uint64_t limit,
                         struct error *error)
 {
-    int status = writer_append(&recorder->writer, interval, limit, FIT_FOLDED, error);
+    int status = writer_append(&recorder->writer, interval, limit, FIT_ANYHOW, error);
     if (status == 0)
         return error_set(error, EFBIG, "%s cannot be kept within --max-size",
                          recorder->options.path);

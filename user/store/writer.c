@@ -49,9 +49,7 @@ int writer_append(struct writer *writer, const struct profile *interval, uint64_
     SCOPED(arrfree) uint8_t *bytes = NULL;
     if (limit <= writer->size)
         return 0;
-    size_t room = limit - writer->size;
-    if (!(fitting == FIT_WHOLE ? encoder_append(writer->encoder, interval, room, &bytes)
-                               : encoder_append_fitted(writer->encoder, interval, room, &bytes)))
+    if (!encoder_append(writer->encoder, interval, limit - writer->size, fitting, &bytes))
         return 0;
     int status = write_all(writer, bytes, error);
     return status < 0 ? status : 1;

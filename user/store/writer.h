@@ -11,11 +11,6 @@ struct writer {
     struct encoder *encoder;
 };
 
-enum fitting {
-    FIT_WHOLE,  // or not at all
-    FIT_FOLDED, // if it must be
-};
-
 // Marks a file as being written. Fails with -EBUSY if it already is.
 int writer_lock(int fd);
 

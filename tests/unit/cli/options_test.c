@@ -65,7 +65,7 @@ TEST(wrong_usage_is_named)
         {"cpu -a -F 10001", "from 1 to 10000"},
         {"cpu -a --limit 0", "above zero"},
         {"cpu -a -f xml", "the formats are text, json, folded"},
-        {"cpu -a --by file", "function, module, line, thread, process, stack"},
+        {"cpu -a --by file", "function, module, line, thread, process, cgroup, stack"},
         {"wall -a --sort x", "self_cpu, self_wait, self, total_cpu, total_wait, total"},
         {"threads -a --sort x", "stack_peak"},
         {"cpu -f json -- ls", "needs -o"},

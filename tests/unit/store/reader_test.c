@@ -105,7 +105,7 @@ TEST(a_cut_at_any_byte_leaves_the_whole_intervals_and_a_warning)
     file_header_append(&bytes);
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         SCOPED(profile_free) struct profile *interval = at_second(random_profile(&seed), i);
-        assert_true(encoder_append(encoder, interval, SIZE_MAX, &bytes));
+        assert_true(encoder_append(encoder, interval, SIZE_MAX, FIT_WHOLE, &bytes));
         profile_merge(sum, interval);
         ends[i] = arrlenu(bytes);
         cpu_ns[i] = table_total(profile_table(sum, &cpu_schema), SAMPLE_NS);

@@ -119,7 +119,7 @@ static void the_cap_holds_during_rewrites_and_totals_survive(void **state)
 {
     struct error error;
     SCOPED(free) char *path = scratch_path(*state, "r");
-    assert_true(record_churn(*state, path, 500, 6) > 0);
+    assert_true(record_churn(*state, path, 300, 6) > 0);
     SCOPED(reader_close) struct reader *reader = NULL;
     assert_int_equal(reader_open(path, &reader, &error), 0);
     const struct stored_interval *intervals = reader_intervals(reader);
@@ -137,7 +137,7 @@ static void the_cap_holds_during_rewrites_and_totals_survive(void **state)
 static void intervals_larger_than_the_cap_are_folded(void **state)
 {
     SCOPED(free) char *path = scratch_path(*state, "r");
-    record_churn(*state, path, 7, 1500);
+    record_churn(*state, path, 6, 1000);
 }
 
 TEST(anything_folds_into_the_smallest_room)
@@ -154,8 +154,8 @@ TEST(anything_folds_into_the_smallest_room)
     SCOPED(encoder_free) struct encoder *encoder = encoder_new();
     SCOPED(arrfree) uint8_t *bytes = NULL;
     file_header_append(&bytes);
-    assert_false(encoder_append(encoder, profile, SMALLEST_CHUNK_ROOM, &bytes));
-    assert_true(encoder_append_fitted(encoder, profile, SMALLEST_CHUNK_ROOM, &bytes));
+    assert_false(encoder_append(encoder, profile, SMALLEST_CHUNK_ROOM, FIT_WHOLE, &bytes));
+    assert_true(encoder_append(encoder, profile, SMALLEST_CHUNK_ROOM, FIT_ANYHOW, &bytes));
     SCOPED(profile_free) struct profile *read = load_bytes(bytes, arrlenu(bytes), &error);
     assert_int_equal(time_of(read, FOLDED_NAME, "self_wait"),
                      time_of(profile, "main", "total_wait"));

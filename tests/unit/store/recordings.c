@@ -25,7 +25,7 @@ uint8_t *recording_of(struct profile *const *intervals)
     uint8_t *bytes = NULL;
     file_header_append(&bytes);
     for (; *intervals; intervals++) {
-        assert_true(encoder_append(encoder, *intervals, SIZE_MAX, &bytes));
+        assert_true(encoder_append(encoder, *intervals, SIZE_MAX, FIT_WHOLE, &bytes));
         profile_free(*intervals);
     }
     chunk_append(&bytes, (struct chunk){.kind = CHUNK_END}, NULL, 0);
