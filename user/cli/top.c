@@ -24,8 +24,10 @@ static bool wants_screen(const struct options *options)
 
 int top_run(__attribute__((unused)) const struct command *command, const struct options *options)
 {
-    if (options->format != &text_format && options->format != &json_format) {
-        complain("`top` prints text or json; for %s, use `bpfprof wall`, or press s on its screen",
+    if (options->format != &text_format && options->format != &json_format &&
+        options->format != &recording_format) {
+        complain("`top` prints text or json, or saves a recording; for %s, use `bpfprof wall`, or "
+                 "press s on its screen",
                  options->format->name);
         return EXIT_USAGE;
     }
