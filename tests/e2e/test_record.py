@@ -97,6 +97,7 @@ def test_an_existing_file_is_replaced_only_by_force_and_by_a_run_that_starts(bpf
 
 @pytest.mark.parametrize("arguments, status, word", [
     ((), 2, "-o FILE"),
+    (("-o", "-"), 2, "not standard output"),
     (("-o", "/dev/null"), 1, "not a regular file"),
     (("-o", "/no/such/folder/a"), 1, "No such file"),
     (("-o", "/no/such/folder/a.json"), 2, "bpfprof report"),

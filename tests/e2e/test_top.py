@@ -123,13 +123,15 @@ def test_help_and_warnings_have_pages(top):
 def test_what_is_shown_is_saved_in_each_format_and_no_file_is_overwritten(top):
     top.press("p", "Down", "Enter")
     top.expect(r"PAUSED", r"> stuck \d+")
-    for name in ("out.folded", "out.json", "out.txt"):
+    for name in ("out.folded", "out.json", "out.txt", "out.bpfprof"):
         top.press("s", "C-u", name, "Enter")
         top.expect(f"Saved as .*{name}")
     stacks = Stacks.parse((top.folder / "out.folded").read_text())
     report = json.loads((top.folder / "out.json").read_text())
     assert stacks.through("open_drawer").ns == stacks.ns > 0
     assert [row["name"] for row in report["threads"]] == ["stuck"]
+    recorded = run([BPFPROF, "report", "-f", "folded", top.folder / "out.bpfprof"])
+    assert Stacks.parse(recorded).through("open_drawer").ns == stacks.ns
     text = (top.folder / "out.txt").read_text()
     assert "open_drawer" in text
     top.press("Escape")

@@ -12,6 +12,7 @@
 
 #define SYSTEM_CONFIG "/etc/bpfprof.conf"
 #define MAX_CONFIG_BYTES (64 << 10)
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct reading {
@@ -105,6 +106,16 @@ static int on_key(void *context, const char *section, const char *name, const ch
     return !reading->failed;
 }
 
+// Text pasted from a web page has these where spaces were. One inside a value may be meant.
+static void soften_no_break_spaces(char *text)
+{
+    static const char edges[] = " \t\r\n=:#;";
+    for (char *at = text; (at = strstr(at, NO_BREAK_SPACE)); at += 2) {
+        if (at == text || strchr(edges, at[-1]) || strchr(edges, at[2]))
+            at[0] = at[1] = ' ';
+    }
+}
+
 static int parse(const struct config *config, const char *path, const char *text,
                  struct error *error)
 {
@@ -136,6 +147,7 @@ int config_read_file(const struct config *config, const char *path, struct error
         return error_set(error, EFBIG, "%s is larger than %d KiB", path, MAX_CONFIG_BYTES >> 10);
     if (strlen(text) < (size_t)size)
         return error_set(error, EINVAL, "%s is UTF-16, or not text: save it as UTF-8", path);
+    soften_no_break_spaces(text);
     return parse(config, path, text, error);
 }
 

@@ -66,6 +66,10 @@ static int apply(struct options *options, int key, const char *text, struct erro
         return 0;
     case OPTION_DIRECTORY:
         return set_directory(record, text, error);
+    case 'o':
+        if (strcmp(text, "-") == 0)
+            return error_set(error, EINVAL, "`record` needs a regular file, not standard output");
+        return options_apply(options, key, text, error);
     case 'F':
         record->frequency_given = true;
         return options_apply(options, key, text, error);

@@ -187,12 +187,18 @@ static bool is_repeated(const struct arrival *arrival, thread_id thread)
            holds(earlier->times[id], profile_span(arrival->interval));
 }
 
+// What rare threads were folded into is not the same thread in two recordings.
+static bool is_real(const struct arrival *arrival, thread_id thread)
+{
+    return profile_thread(arrival->interval, thread)->tid != 0;
+}
+
 // A row is its first thread's. One that has none goes only if all of the interval's threads do.
 static bool is_new_row(void *context, const struct schema *schema, const uint64_t *keys)
 {
     const struct arrival *arrival = context;
     for (unsigned i = 0; i < schema->key_count; i++) {
-        if (schema->keys[i].kind == KEY_THREAD)
+        if (schema->keys[i].kind == KEY_THREAD && is_real(arrival, (thread_id)keys[i]))
             return !is_repeated(arrival, (thread_id)keys[i]);
     }
     return arrival->threads_kept || !arrival->threads_repeated;
@@ -202,7 +208,12 @@ static void take_interval(struct load *load, const struct profile *interval)
 {
     struct arrival arrival = {load, interval};
     for (thread_id id = 0; id < profile_counts(interval).threads; id++) {
-        ++*(is_repeated(&arrival, id) ? &arrival.threads_repeated : &arrival.threads_kept);
+        if (!is_real(&arrival, id))
+            continue;
+        if (is_repeated(&arrival, id))
+            arrival.threads_repeated++;
+        else
+            arrival.threads_kept++;
         sightings_add(&load->current, profile_thread(interval, id),
                       range_of(profile_span(interval)));
     }

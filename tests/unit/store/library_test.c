@@ -81,6 +81,28 @@ static void a_thread_recorded_twice_at_once_counts_once(void **state)
     assert_contains(rows, "a4 repeats threads and times of another recording");
 }
 
+static char *write_folded(const struct scratch *scratch, const char *name, uint32_t tid)
+{
+    struct profile *profile = at_second(test_profile(), 0);
+    test_run(profile, test_thread(profile, tid, "kept", 0), "main", 10 * MS);
+    test_run(profile, test_thread(profile, 0, "[folded]", 0), "main", 10 * MS);
+    SCOPED(arrfree) uint8_t *bytes = recording_of((struct profile *[]){profile, NULL});
+    scratch_write(scratch, name, bytes, arrlenu(bytes));
+    return scratch_path(scratch, name);
+}
+
+static void folded_threads_repeat_only_if_the_others_do(void **state)
+{
+    SCOPED(profile_free)
+    struct profile *different =
+        load_two(write_folded(*state, "a", 1), write_folded(*state, "b", 2), ALL_TIME);
+    assert_seconds(different, 1, 4);
+    SCOPED(profile_free)
+    struct profile *same =
+        load_two(write_folded(*state, "c", 1), write_folded(*state, "d", 1), ALL_TIME);
+    assert_seconds(same, 1, 2);
+}
+
 static void a_gap_is_not_counted(void **state)
 {
     SCOPED(profile_free)
@@ -115,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(hosts_keep_their_threads_and_share_their_time),
         SCRATCH_TEST(a_thread_recorded_twice_at_once_counts_once),
+        SCRATCH_TEST(folded_threads_repeat_only_if_the_others_do),
         SCRATCH_TEST(a_gap_is_not_counted),
         SCRATCH_TEST(a_cut_takes_the_intervals_whose_middles_it_holds),
         SCRATCH_TEST(a_recording_that_lacks_what_another_has_is_named),
