@@ -91,8 +91,9 @@ def run(settings: Settings) -> str:
         rows.append(_row("perf record --call-graph dwarf", perf, ("-", "-")))
         ratio = (perf.size / perf.samples) / (long.size / long.samples)
         return (f"{table(HEADER, rows)}\n\n"
-                f"Each was recorded once, at {FREQUENCY} Hz; perf took no waits. For each CPU "
-                f"sample, perf's file is {ratio:,.0f} times the size. Ten times as long is "
-                f"{long.size / short.size:.1f} times the size. At this rate, 15 minutes take at "
-                f"most {long.size / long.seconds * FULL_SECONDS / 1e6:.2f} MB. Stopping took "
+                f"Each was recorded once, at {FREQUENCY} Hz; perf took no waits. Redis had "
+                f"{long.samples / FREQUENCY / long.seconds:.0%} of a CPU. For each CPU sample, "
+                f"perf's file is {ratio:,.0f} times the size. Ten times as long is "
+                f"{long.size / short.size:.1f} times the size. At this rate, 15 minutes take "
+                f"{long.size / long.seconds * FULL_SECONDS / 1e6:.2f} MB. Stopping took "
                 f"{stop_ms:.0f} ms.")
