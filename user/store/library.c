@@ -182,7 +182,8 @@ static bool is_repeated(const struct arrival *arrival, thread_id thread)
 {
     const struct sightings *earlier = &arrival->load->earlier;
     uint32_t id = 0;
-    return interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
+    return earlier->times &&
+           interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
                          offsetof(struct thread, name), &id) &&
            holds(earlier->times[id], profile_span(arrival->interval));
 }
