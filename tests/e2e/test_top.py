@@ -224,7 +224,7 @@ def test_a_count_or_a_duration_ends_it(terminal, desk, limit):
 def test_a_command_prints_afterwards_and_its_profile_stays_on_the_screen(terminal):
     script = f"echo to out; echo to err >&2; {WORKLOADS}/phases 200 >/dev/null; exit 7"
     terminal.enter(BPFPROF, "top", *FAST, "--", "sh", "-c", script)
-    assert "to out" not in terminal.expect("ENDED +since start", r"phases .* spin_on")
+    assert "to out" not in terminal.expect("ENDED +since start", r"†phases .* spin_on")
     terminal.press("q")
     terminal.expect("^to out\nto err$")
     assert exit_status(terminal) == 7

@@ -62,7 +62,7 @@ bool name_matches(const char *name, const char *wanted)
 static bool cell_matches(const struct column *column, const struct cell *cell, const char *wanted)
 {
     if (column->type == COLUMN_TEXT)
-        return strcmp(column->key, "bar") != 0 && name_matches(cell->text, wanted);
+        return name_matches(cell->text, wanted);
     if (column->type == COLUMN_ID && column->heading && cell->number != VALUE_UNKNOWN) {
         char number[24];
         snprintf(number, sizeof number, "%" PRIu64, cell->number);

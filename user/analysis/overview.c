@@ -10,7 +10,6 @@
 
 // A row is idle if it ran or was delayed for less than the duration over this.
 #define IDLE_DIVISOR 100
-#define DIGEST_BAR_WIDTH 10
 #define MAX_CELLS 40
 
 struct owner {
@@ -182,13 +181,6 @@ static void put_owner(struct row_writer *row, const struct profile *profile,
     put_highlights(row, found, query->digest);
 }
 
-static void add_bars(struct report *report, struct section *section)
-{
-    int bar = section_column(section, "bar");
-    array_foreach (row, section->rows)
-        row->cells[bar].text = report_own(report, overview_bar(section, row, DIGEST_BAR_WIDTH));
-}
-
 struct section *overview_add(struct report *report, const struct profile *profile,
                              const struct query *query)
 {
@@ -205,8 +197,6 @@ struct section *overview_add(struct report *report, const struct profile *profil
         put_owner(&row, profile, query, &owners.all[i], &found[i]);
         section_add_row(row.section, row.cells);
     }
-    if (query->digest)
-        add_bars(report, row.section);
     struct error never;
     section_sort(row.section, query->by == BY_PROCESS ? "pid" : "tid", &never);
     overview_sort(row.section, OVERVIEW_ORDER, &never);

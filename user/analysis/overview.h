@@ -7,7 +7,7 @@
 #define OVERVIEW_ORDER "cpu"
 
 // Adds the section "processes" or "threads", as the query's `by` says, in OVERVIEW_ORDER. A digest
-// has some more columns, which are only for people.
+// has some more columns, which are only for people; "bar" is left for whoever knows its width.
 struct section *overview_add(struct report *report, const struct profile *profile,
                              const struct query *query);
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #define DIGEST_ROWS 20
+#define BAR_WIDTH 10
 
 static void add_opening(struct report *report, const struct profile *profile)
 {
@@ -17,6 +18,13 @@ static void add_opening(struct report *report, const struct profile *profile)
     strftime(clock, sizeof clock, "%F %T", &local);
     struct section *opening = report_add_section(report, NULL, NULL);
     arrput(opening->notes, report_printf(report, "%s  %s", clock, headline(report, profile)));
+}
+
+static void add_bars(struct report *report, struct section *section)
+{
+    int bar = section_column(section, "bar");
+    array_foreach (row, section->rows)
+        row->cells[bar].text = report_own(report, overview_bar(section, row, BAR_WIDTH));
 }
 
 // A digest shows one of the two lists: the one that is asked for, or else the one that suits.
@@ -42,6 +50,8 @@ static int fill(__attribute__((unused)) const struct view *view, const struct pr
         sorted |= status == 0;
         section_cut(section,
                     is_shown(profile, query, lists[i]) ? query_limit(query, DIGEST_ROWS) : 0);
+        if (query->digest)
+            add_bars(report, section);
     }
     return sorted ? 0 : status;
 }

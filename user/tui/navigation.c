@@ -126,7 +126,7 @@ static void narrow_to_owner(const struct viewer *viewer, struct stop *next)
 // NULL if what is selected is no function.
 static char *selected_function(const struct viewer *viewer)
 {
-    if (viewer->page.table)
+    if (!viewer->page.flame)
         return page_row_function(&viewer->page, viewer_stop(viewer)->position);
     const char *function = viewer->page.flame[viewer->flame_node].function;
     return function ? xstrdup(function) : NULL;
@@ -164,7 +164,7 @@ static void go_in(struct viewer *viewer)
     struct stop *stop = viewer_stop(viewer);
     if (!viewer_has_selection(viewer))
         return;
-    if (stop->kind == PAGE_FLAME)
+    if (viewer->page.flame)
         stop->zoom = viewer->page.flame[viewer->flame_node].identity;
     else if (stop->kind == PAGE_STACKS)
         open_stack(viewer);

@@ -130,6 +130,8 @@ static void draw_row(int row, const struct section *table, const struct layout *
         }
         start += (int)(shown->width + layout->gap);
     }
+    if (section_cell(table, cells, "exited").number == 1)
+        terminal_write(row, (int)layout->columns[0].width, look, terminal_glyph(GLYPH_EXITED));
 }
 
 static enum look look_of(const struct section *table, const struct row *cells)

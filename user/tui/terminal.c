@@ -50,6 +50,7 @@ static const struct style {
 static const char *const glyphs[GLYPH_COUNT][2] = {
     [GLYPH_CPU] = {"#", "█"},        [GLYPH_RUNQ] = {"+", "▒"},      [GLYPH_BLOCKED] = {".", "·"},
     [GLYPH_DESCENDING] = {"v", "▼"}, [GLYPH_ASCENDING] = {"^", "▲"}, [GLYPH_EDGE] = {"|", "▏"},
+    [GLYPH_EXITED] = {"x", "†"},
 };
 
 static struct {

@@ -36,6 +36,7 @@ enum glyph {
     GLYPH_DESCENDING,
     GLYPH_ASCENDING,
     GLYPH_EDGE,
+    GLYPH_EXITED,
     GLYPH_COUNT,
 };
 

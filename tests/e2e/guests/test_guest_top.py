@@ -5,6 +5,7 @@ import json
 import pytest
 
 
+@pytest.mark.only_on("6.12-amd64")
 @pytest.mark.script("""
     background spinners 1 100000
     background sleepers

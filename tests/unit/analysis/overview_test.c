@@ -38,7 +38,8 @@ TEST(each_thread_has_its_function_and_its_wait_and_idle_ones_sink)
     assert_text(threads, 0, "hottest_function", "write");
     assert_int_equal(cell_at(threads, 0, "hottest_function_ns")->number, 350 * MS);
     assert_text(threads, 0, "waits_for", "run queue");
-    assert_text(threads, 0, "bar", "######....");
+    SCOPED(free) char *bar = overview_bar(threads, &threads->rows[0], 5);
+    assert_string_equal(bar, "###..");
     assert_text(threads, 1, "name", "stuck");
     assert_null(cell_at(threads, 1, "hottest_function")->text);
     assert_text(threads, 1, "waits_for", "poll: lock_row");
@@ -87,7 +88,7 @@ TEST(a_filter_finds_names_in_any_case_and_numbers)
     static const struct {
         const char *wanted;
         size_t rows;
-    } cases[] = {{"", 3}, {"STUCK", 1}, {"lock", 2}, {"103", 1}, {"#", 0}, {"600", 0}};
+    } cases[] = {{"", 3}, {"STUCK", 1}, {"lock", 2}, {"103", 1}, {"600", 0}};
     SCOPED(profile_free) struct profile *profile = service();
     SCOPED(report_free) struct report *report = report_new("top", profile);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
