@@ -66,7 +66,7 @@ def test_enter_leads_down_to_the_frames_of_a_stack_and_escape_back_up(top, desk)
     top.expect(r"\[Calls\]", r"^function .* do_accounts", r"callee .* add_figures",
                r"callee .* take_nap", r"caller .* thread_main")
     top.press("m")
-    assert "take_nap" not in top.expect("Time: execution", "add_figures")
+    top.expect("Time: execution", r"RELATION +CPU▼FUNCTION", r"self .*\n +callee .* add_figures")
     top.press("m", "Enter")
     top.expect("Time: wait", r"\[Stacks\]", r"sleep +clock_nanosleep < .*take_nap")
     top.type("/nanosleep\n\n")
