@@ -5,7 +5,7 @@
 
 #define WORD 8
 #define FAKED_CALL_BYTES 16 // pushed by a signal handler, with the interrupted link register first
-#define MAX_VISITOR_BYTES 4096
+#define MAX_ASSEMBLY_BYTES 4096
 
 #define SET_FP 0xd10023fd // sub x29, sp, #8
 
@@ -30,7 +30,7 @@ static void add_visit(const struct elf_file *file, const struct go_values *depth
 {
     SCOPED(elf_bytes_release) struct elf_bytes code = {0};
     uint64_t size = depths->end - depths->start;
-    if (size > MAX_VISITOR_BYTES || !elf_file_load_at(file, depths->start, size, &code))
+    if (size > MAX_ASSEMBLY_BYTES || !elf_file_load_at(file, depths->start, size, &code))
         return;
     struct unwind_rule by_sp = rule_at_depth(depths->value, GO_ORDINARY), by_fp = by_sp;
     by_fp.cfa_register = ARM64_FP;
@@ -51,6 +51,30 @@ static void add_visit(const struct elf_file *file, const struct go_values *depth
     }
 }
 
+// svc; cmp; b.eq CHILD. The parent returns, and the child's code is all the rest.
+static void add_clone(const struct elf_file *file, const struct go_function *function,
+                      struct row_builder *rows)
+{
+    SCOPED(elf_bytes_release) struct elf_bytes code = {0};
+    uint64_t size = function->end - function->start;
+    if (size > MAX_ASSEMBLY_BYTES || !elf_file_load_at(file, function->start, size, &code))
+        return;
+    size_t count = arm64_instruction_count(&code), call = 0;
+    while (call < count && arm64_instruction(&code, call) != ARM64_SYSCALL)
+        call++;
+    struct arm64_step test = arm64_decode(arm64_instruction(&code, call + 2));
+    size_t child = call + 2 + (size_t)(test.amount / ARM64_INSTRUCTION_BYTES);
+    if (test.kind != ARM64_BRANCH || test.amount <= 0 || child > count) {
+        arm64_add_rule(rows, &code, 0, count, rule_of_kind(RULE_UNSUPPORTED));
+        return;
+    }
+    struct unwind_rule rule = rule_at_depth(0, GO_ORDINARY);
+    arm64_add_rule(rows, &code, 0, call + 1, rule);
+    rule.kind = RULE_CLONE;
+    arm64_add_rule(rows, &code, call + 1, child, rule);
+    arm64_add_rule(rows, &code, child, count, rule_of_kind(RULE_ROOT));
+}
+
 static void add_function(const struct elf_file *file, const struct go_function *function,
                          struct go_values depths, struct row_builder *rows)
 {
@@ -58,6 +82,10 @@ static void add_function(const struct elf_file *file, const struct go_function *
     // Here systemstack switches x29 too, so nothing leads back.
     if (treatment == GO_STARTS_STACK || treatment == GO_LEAVES_GOROUTINE) {
         row_builder_add(rows, function->start, function->end, rule_of_kind(RULE_ROOT));
+        return;
+    }
+    if (function->flags & GO_ASSEMBLY && strcmp(function->name, "runtime.clone") == 0) {
+        add_clone(file, function, rows);
         return;
     }
     uint64_t reached = function->start;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define ARM64_INSTRUCTION_BYTES 4
+#define ARM64_SYSCALL 0xd4000001 // svc #0
 #define ARM64_FP 29
 #define ARM64_LR 30
 #define ARM64_SP 31

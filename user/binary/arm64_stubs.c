@@ -11,7 +11,6 @@
 #define SEARCH_PIECE_BYTES (256UL << 10)
 #define LONGEST_PATTERN_BYTES 64
 
-#define SYSCALL 0xd4000001                                  // svc #0
 #define SYSCALL_NUMBER(number) (0xd2800008 | (number) << 5) // mov x8, #NUMBER
 #define RT_SIGRETURN 139
 #define CLONE 220
@@ -63,7 +62,7 @@ static void add_clone(const struct elf_bytes *code, size_t after, struct row_bui
 static void search_piece(const struct elf_bytes *code, struct row_builder *rows)
 {
     for (size_t i = 1; i < arm64_instruction_count(code); i++) {
-        if (arm64_instruction(code, i) != SYSCALL)
+        if (arm64_instruction(code, i) != ARM64_SYSCALL)
             continue;
         uint32_t before = arm64_instruction(code, i - 1);
         uint64_t end = code->address + (i + 1) * ARM64_INSTRUCTION_BYTES;

@@ -30,6 +30,7 @@ static const struct special_function special_functions[] = {
     {"runtime.callCgoMunmap", GO_WRITES_SP, GO_VISITS_SYSTEM_STACK},
     {"runtime.callCgoSigaction", GO_WRITES_SP, GO_VISITS_SYSTEM_STACK},
     {"time.now", GO_WRITES_SP, GO_VISITS_SYSTEM_STACK},
+    {"_rt0_arm64_linux", GO_ASSEMBLY, GO_STARTS_STACK},
 };
 
 enum go_treatment go_treatment_of(const struct go_function *function)

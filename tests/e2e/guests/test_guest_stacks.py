@@ -40,11 +40,13 @@ def test_a_wait_ends_in_the_kernel_function_that_slept(run):
             "nsleep" in stack.frames[-1]), stack
 
 
-@script("launch cpu -f folded -F 250 -- goroutines")
+@script("launch wall -f folded -F 250 -- goroutines")
 def test_go(run):
     assert run.stacks.through("main.main").through("main.compute").through("main.leaf")
     for function in ("main.leaf", "runtime.nanotime1"):
         assert run.stacks.through(function).whole_share >= 0.95
+    for stack in run.stacks.through("runtime.clone"):  # a new thread is not inside its parent
+        assert "ret_from_fork_[k]" not in stack.frames or stack.frames[0] == "runtime.clone", stack
     assert run.stacks.through("main.watchClock").through("runtime.nanotime1")
 
 
