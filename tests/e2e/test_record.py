@@ -67,6 +67,7 @@ def test_a_growing_file_reads_and_so_does_what_sigkill_leaves(bpfprof, target, p
     await_intervals(bpfprof, path, SECOND // 4)
     assert "is still being recorded" in bpfprof("report", path).succeed().stderr
     assert_one_error(bpfprof("record", *target, "--force", "-o", path).wait(), 1, "another bpfprof")
+    assert_one_error(bpfprof("cpu", *target, "-o", path).wait(), 1, "another bpfprof")
     recorder.signal(signal.SIGKILL)
     recorder.wait()
     assert "is cut short" in bpfprof("report", path).succeed().stderr

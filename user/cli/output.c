@@ -1,5 +1,7 @@
 #include "cli/output.h"
 
+#include "store/writer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -30,6 +32,9 @@ int output_open(struct output *output, const char *path, struct error *error)
     output->created = path && output->fd >= 0;
     if (path && output->fd < 0 && errno == EEXIST)
         output->fd = open(path, flags, 0666);
+    if (path && output->fd >= 0 && writer_is_at_work(output->fd))
+        return error_set(error, EBUSY, "%s is locked: another bpfprof may be recording to it",
+                         path);
     return output->fd < 0 ? cannot_write(output, error) : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "store/decoder.h"
+#include "store/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -169,11 +170,9 @@ const char *reader_path(const struct reader *reader)
 
 enum recording_state reader_state(const struct reader *reader)
 {
-    struct flock lock = {.l_type = F_RDLCK};
     if (reader->finished)
         return RECORDING_FINISHED;
-    bool held = fcntl(reader->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    return held ? RECORDING_IN_PROGRESS : RECORDING_CUT_SHORT;
+    return writer_is_at_work(reader->fd) ? RECORDING_IN_PROGRESS : RECORDING_CUT_SHORT;
 }
 
 const struct stored_interval *reader_intervals(const struct reader *reader)

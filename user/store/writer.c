@@ -14,6 +14,12 @@ int writer_lock(int fd)
     return held ? -EBUSY : 0;
 }
 
+bool writer_is_at_work(int fd)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 static int cannot_write(const struct writer *writer, struct error *error)
 {
     return error_from_errno(error, "cannot write to %s", writer->path);

@@ -13,6 +13,7 @@ struct writer {
 
 // Marks a file as being written. Fails with -EBUSY if it already is.
 int writer_lock(int fd);
+bool writer_is_at_work(int fd);
 
 // Takes the descriptor, empties the file and writes its header.
 int writer_start(struct writer *writer, int fd, const char *path, struct error *error);
