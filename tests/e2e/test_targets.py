@@ -76,3 +76,11 @@ def test_it_exits_with_the_status_of_the_launched_command(bpfprof, tmp_path, scr
     output = tmp_path / "profile.json"
     assert bpfprof("cpu", "-o", output, "--", "sh", "-c", script).wait().status == status
     assert [row["name"] for row in Report(output.read_text())["threads"]] == ["sh"]
+
+
+@pytest.mark.parametrize("wrapper", [
+    ["env", "--default-signal"], ["env", "--ignore-signal=PIPE,INT,CHLD", "--block-signal=USR1"]])
+def test_a_launched_command_has_the_signals_that_it_would_have_had(spawn, bpfprof, wrapper):
+    show = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
+    profiled = bpfprof("cpu", "-o", "/dev/null", "--", *show, wrapper=wrapper).succeed()
+    assert profiled.stdout == spawn(*wrapper, *show).succeed().stdout

@@ -407,8 +407,10 @@ int options_parse(const struct command *command, int argc, char **argv, struct o
     int own = 1;
     while (own < argc && strcmp(argv[own], "--") != 0)
         own++;
-    if (own < argc)
+    if (own < argc) {
         options->session.targets.command = &argv[own + 1];
+        options->session.targets.command_signals = signal_state_now(); // before we change any
+    }
     error_set(error, EINVAL, "cannot read the command line");
     if (run_argp(command, own, argv, &(struct parse){command->own, options, error}) < 0)
         return -EINVAL;

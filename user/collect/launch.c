@@ -7,21 +7,34 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-static _Noreturn void become(char *const *command, const struct rlimit *open_files, int report_fd)
+struct signal_state signal_state_now(void)
 {
-    // exec resets the signals that we catch. These two we may ignore, and that would be inherited.
-    signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    struct signal_state state;
+    sigemptyset(&state.ignored);
+    sigemptyset(&state.blocked);
+    sigprocmask(SIG_BLOCK, NULL, &state.blocked);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            sigaddset(&state.ignored, number);
+    }
+    return state;
+}
+
+static _Noreturn void become(char *const *command, const struct signal_state *signals,
+                             const struct rlimit *open_files, int report_fd)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, sigismember(&signals->ignored, number) == 1 ? SIG_IGN : SIG_DFL);
+    sigprocmask(SIG_SETMASK, &signals->blocked, NULL);
     setrlimit(RLIMIT_NOFILE, open_files);
     execvp(command[0], command);
     int errnum = errno;
     _exit(write(report_fd, &errnum, sizeof errnum) < 0 ? 126 : 127);
 }
 
-int launch(char *const *command, const struct rlimit *open_files, pid_t *pid, struct error *error)
+int launch(char *const *command, const struct signal_state *signals,
+           const struct rlimit *open_files, pid_t *pid, struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -29,7 +42,7 @@ int launch(char *const *command, const struct rlimit *open_files, pid_t *pid, st
     SCOPED(close) int failure_fd = ends[0];
     pid_t child = fork();
     if (child == 0)
-        become(command, open_files, ends[1]);
+        become(command, signals, open_files, ends[1]);
     int errnum = child < 0 ? errno : 0;
     close(ends[1]);
     if (child > 0 && TEMP_FAILURE_RETRY(read(failure_fd, &errnum, sizeof errnum)) > 0)

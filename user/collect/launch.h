@@ -3,9 +3,19 @@
 
 #include "base/error.h"
 
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
-// The command gets no blocked signal and `open_files` as its limit, whatever we did to our own.
+// What a program inherits of signals.
+struct signal_state {
+    sigset_t ignored;
+    sigset_t blocked;
+};
+
+struct signal_state signal_state_now(void);
+
+// The command gets `signals`, and `open_files` as its limit, whatever we did to our own.
 // Returns once it has exec'd, or fails if it could not.
-int launch(char *const *command, const struct rlimit *open_files, pid_t *pid, struct error *error);
+int launch(char *const *command, const struct signal_state *signals,
+           const struct rlimit *open_files, pid_t *pid, struct error *error);

@@ -129,11 +129,14 @@ static void allow_more_open_files(struct session *session)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
 }
 
-static int launch_command(struct session *session, char *const *command, struct error *error)
+static int launch_command(struct session *session, const struct targets *targets,
+                          struct error *error)
 {
+    char *const *command = targets->command;
     volatile struct control *control = loader_control(&session->machinery.loader);
     control->launching = true;
-    int result = launch(command, &session->open_files, &session->command_pid, error);
+    int result = launch(command, &targets->command_signals, &session->open_files,
+                        &session->command_pid, error);
     if (result < 0)
         return result;
     session->command_fd = (int)syscall(SYS_pidfd_open, session->command_pid, 0);
@@ -164,7 +167,7 @@ static int start(struct session *session, const struct session_options *options,
     session->reported_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     result = collectors_begin(&session->collectors, error);
     if (result == 0 && options->targets.command)
-        result = launch_command(session, options->targets.command, error);
+        result = launch_command(session, &options->targets, error);
     return result;
 }
 

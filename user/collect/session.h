@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "collect/launch.h"
 #include "profile/timeline.h"
 
 #include <sys/types.h>
@@ -32,6 +33,7 @@ struct targets {
     const char *cgroup;
     bool all;
     char *const *command; // ends in NULL
+    struct signal_state command_signals;
     bool no_children;
 };
 
@@ -51,8 +53,8 @@ struct session_options {
 
 struct session;
 
-// Starts profiling, and launches the command if there is one, with default signal handling and
-// nothing blocked. The session's own threads take no signals. The options must outlive it.
+// Starts profiling, and launches the command if there is one. The session's own threads take no
+// signals. The options must outlive it.
 int session_open(const struct session_options *options, struct session **session,
                  struct error *error);
 
