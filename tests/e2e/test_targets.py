@@ -84,3 +84,9 @@ def test_a_launched_command_has_the_signals_that_it_would_have_had(spawn, bpfpro
     show = ["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]
     profiled = bpfprof("cpu", "-o", "/dev/null", "--", *show, wrapper=wrapper).succeed()
     assert profiled.stdout == spawn(*wrapper, *show).succeed().stdout
+
+
+@pytest.mark.parametrize("script, warned", [("sleep 60 &", True), ("sleep 0 & wait", False)])
+def test_a_command_that_leaves_processes_behind_gets_a_warning(bpfprof, script, warned):
+    run = bpfprof("threads", "--", "sh", "-c", script).succeed()
+    assert ("still running" in run.stderr) == warned, run.stderr

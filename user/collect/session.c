@@ -80,6 +80,15 @@ static uint64_t next_drain_time(const struct session *session, uint64_t after_ns
     return after_ns + interval - (after_ns - session->began_ns) % interval;
 }
 
+// Or the profile of a program that daemonises would pass for that of the daemon.
+static void warn_of_survivors(const struct session *session, struct profile *raw)
+{
+    struct pollfd exit = {.fd = session->command_fd, .events = POLLIN};
+    if (poll(&exit, 1, 0) == 1 && loader_control(&session->machinery.loader)->live_threads > 0)
+        add_warning(raw, "the run ended when the program exited, but processes that it started "
+                         "were still running: profile those with -p");
+}
+
 // Returns 1 after the last interval, else 0 or a negative errno.
 static int drain_interval(struct session *session, uint64_t *from_ns, struct error *error)
 {
@@ -95,6 +104,8 @@ static int drain_interval(struct session *session, uint64_t *from_ns, struct err
     result = collectors_drain(&session->collectors, last, &raw, &until, error);
     if (result < 0)
         return result;
+    if (last)
+        warn_of_survivors(session, raw);
     profile_set_span(raw,
                      (struct span){session->began_since_epoch_ns + *from_ns - session->began_ns,
                                    until - *from_ns});
