@@ -266,8 +266,12 @@ int visit_threads(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!task)
         return 0;
-    if (!context->meta->seq_num)
+    if (!control.threads_adopted)
+        control.counted_from = bpf_ktime_get_ns();
+    if (!context->meta->seq_num) {
         learn_about_reader();
+        control.counted_until = bpf_ktime_get_ns();
+    }
     struct thread_state *state = state_of(task);
     if (!state) {
         enum membership membership = membership_of(task);
@@ -280,6 +284,7 @@ int visit_threads(struct bpf_iter__task *context)
     if (!state || !state->membership)
         return 0;
     __u64 now = scheduler_now();
+    control.counted_until = now - control.clock_offset;
     bool has_left = config.cgroup_id && state->membership == MEMBER_SCOPE && !state->exited_at &&
                     !is_in_scope(task);
     if (config.measure_switches && !state->exited_at && task->__state && !is_on_cpu(task))

@@ -44,6 +44,8 @@ struct control {
     __u64 pid_level;
     __s64 clock_offset; // from bpf_ktime_get_ns() to the run queues' clock
     __s64 live_threads;
+    __u64 counted_from;  // the last visit before any thread was adopted, by bpf_ktime_get_ns()
+    __u64 counted_until; // the latest reading of a thread's totals, or start of a pass
     __u32 threads_adopted;
     __u32 sleepers_put_off; // for lack of unwind data
     __u32 own_tgid;         // in the initial PID namespace

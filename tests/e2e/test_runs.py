@@ -56,3 +56,14 @@ def test_it_writes_no_file(workload, attach, tmp_path):
     naming_a_thread = r'"/proc/self/task/\d+/comm"'
     assert [call for call in calls
             if re.search(writing, call) and not re.search(naming_a_thread, call)] == []
+
+
+def test_the_duration_is_the_time_that_was_counted_even_if_bpfprof_is_held_up(workload, bpfprof):
+    """It reads its CPU clock, a true system call, just before each count of the threads."""
+    slowly = ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "trace=clock_gettime",
+              "-e", "inject=clock_gettime:delay_enter=100ms"]
+    target = workload("phases", 100)
+    run = bpfprof("offcpu", "-p", target.pid, "-d", "300ms", "-f", "json", wrapper=slowly)
+    report = Report(run.succeed().stdout)
+    assert report["duration_ns"] >= 0.3 * SECOND
+    assert report.thread(target.pid)["wall_ns"] == pytest.approx(report["duration_ns"], rel=0.05)

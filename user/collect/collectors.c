@@ -48,9 +48,11 @@ void collectors_close(struct collectors *collectors)
     arrfree(collectors->running);
 }
 
-int collectors_begin(struct collectors *collectors, struct error *error)
+int collectors_begin(struct collectors *collectors, uint64_t *began_ns, struct error *error)
 {
     int result = census_adopt(&collectors->census, collectors->machinery, error);
+    *began_ns = clock_ns(CLOCK_MONOTONIC);
+    collectors->counted_from = loader_control(&collectors->machinery->loader)->counted_from;
     array_foreach (running, collectors->running) {
         if (result == 0 && running->is->begin)
             running->is->begin(running->state, collectors->machinery);
@@ -78,7 +80,8 @@ int collectors_drain(struct collectors *collectors, bool last, struct profile **
     int result = end_interval(collectors, last, error);
     if (result < 0)
         return result;
-    *ended_ns = clock_ns(CLOCK_MONOTONIC);
+    *ended_ns =
+        loader_control(&collectors->machinery->loader)->counted_until - collectors->counted_from;
     struct drain drain;
     result = drain_begin(&drain, collectors->machinery, last, error);
     array_foreach (running, collectors->running) {

@@ -7,6 +7,7 @@ struct collectors {
     struct machinery *machinery;
     struct census census;
     struct running_collector *running;
+    uint64_t counted_from; // on the programs' clock
 };
 
 // Loads and attaches what the options ask for. collectors_close is due even if it fails.
@@ -14,9 +15,10 @@ int collectors_open(struct collectors *collectors, struct machinery *machinery,
                     struct error *error);
 void collectors_close(struct collectors *collectors);
 
-// Starts the profile.
-int collectors_begin(struct collectors *collectors, struct error *error);
+// Starts the profile, and gives a time on CLOCK_MONOTONIC by which it had started.
+int collectors_begin(struct collectors *collectors, uint64_t *began_ns, struct error *error);
 
-// Ends an interval, and gives its raw profile (see drain.h) and its end on CLOCK_MONOTONIC.
+// Ends an interval, and gives its raw profile (see drain.h) and its end, as a time since the
+// profile began. Both are when the threads were counted, however long we were kept from a CPU.
 int collectors_drain(struct collectors *collectors, bool last, struct profile **raw,
                      uint64_t *ended_ns, struct error *error);

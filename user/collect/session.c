@@ -27,6 +27,7 @@ struct session {
     int command_fd;
     uint64_t began_ns; // on CLOCK_MONOTONIC
     uint64_t began_since_epoch_ns;
+    uint64_t drained_ns; // the length of the intervals so far
     uint64_t unreported_startup_ns;
     uint64_t reported_cpu_ns;
 
@@ -106,10 +107,10 @@ static int drain_interval(struct session *session, uint64_t *from_ns, struct err
         return result;
     if (last)
         warn_of_survivors(session, raw);
-    profile_set_span(raw,
-                     (struct span){session->began_since_epoch_ns + *from_ns - session->began_ns,
-                                   until - *from_ns});
-    *from_ns = until;
+    profile_set_span(raw, (struct span){session->began_since_epoch_ns + session->drained_ns,
+                                        until - session->drained_ns});
+    session->drained_ns = until;
+    *from_ns = clock_ns(CLOCK_MONOTONIC);
     HOLD(&session->drainer.lock);
     arrput(session->drained, raw);
     worker_notify(&session->drainer);
@@ -173,10 +174,9 @@ static int start(struct session *session, const struct session_options *options,
     session->late = options->names_late ? late_names_new() : NULL;
     session->namer = namer_new(session->machinery.files, session->machinery.kernel_symbols,
                                session->late, machinery_symbol_bytes(&session->machinery) / 3 * 2);
-    session->began_ns = clock_ns(CLOCK_MONOTONIC);
     session->began_since_epoch_ns = clock_ns(CLOCK_REALTIME);
     session->reported_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    result = collectors_begin(&session->collectors, error);
+    result = collectors_begin(&session->collectors, &session->began_ns, error);
     if (result == 0 && options->targets.command)
         result = launch_command(session, &options->targets, error);
     return result;
