@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.outputs import Report
 from measuring import DENSE, measure
 
 
@@ -45,3 +46,15 @@ def test_an_empty_profile_says_why(workload, bpfprof):
     text = bpfprof("cpu", "-p", target.pid, "-d", "300ms").succeed().stdout
     assert re.search(r"no (cpu )?samples|nothing was sampled", text, re.I), text
     assert "offcpu" in text or "wall" in text
+
+
+def test_samples_that_wait_for_a_large_files_table_keep_their_time(bpfprof, tmp_path):
+    """clang's libraries take several of these intervals to index."""
+    source, recording = tmp_path / "large.c", tmp_path / "run.bpfprof"
+    source.write_text("".join(f"int f{i}(int x) {{ return x / {i + 1}; }}" for i in range(1000)))
+    bpfprof("record", *DENSE, "-i", "100ms", "-o", recording, "--",
+            "clang", "-O2", "-c", "-o", "/dev/null", source).succeed()
+    report = Report(bpfprof("report", "--view", "cpu", "-f", "json", recording).succeed().stdout)
+    quality = report["quality"]
+    assert quality["stack_time_ns"] >= 0.95 * min(quality["exact_cpu_ns"],
+                                                  quality["sampled_cpu_ns"])

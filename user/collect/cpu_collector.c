@@ -29,6 +29,7 @@ struct sampler {
     unsigned short seed[3];
     bool longer;
     uint64_t drawn_at;
+    bool samples_owed; // by the previous interval
 };
 
 static void prepare(__attribute__((unused)) void *state, struct machinery *machinery)
@@ -114,6 +115,16 @@ static void set_rate(struct sampler *sampler, const struct drain *drain)
     loader_control(&drain->machinery->loader)->sample_period_ns = period;
 }
 
+// Samples that wait for an unwind table come in a later interval than their CPU time. Scaling
+// either interval would give that time to the wrong stacks.
+static uint64_t enough_to_scale_by(struct sampler *sampler, const struct drain *drain)
+{
+    bool in_step = !sampler->samples_owed && !drain->sums_owed;
+    sampler->samples_owed = drain->sums_owed;
+    return in_step ? PERIODS_TO_SCALE_BY * NS_PER_S / drain->machinery->options->frequency
+                   : UINT64_MAX;
+}
+
 static void drain_samples(void *state, struct drain *drain)
 {
     SCOPED(table_free) struct table *table = table_new(&cpu_schema);
@@ -130,8 +141,7 @@ static void drain_samples(void *state, struct drain *drain)
     }
     unsigned frequency = drain->machinery->options->frequency;
     scale_samples(table, profile_table(drain->profile, &threads_schema),
-                  PERIODS_TO_SCALE_BY * NS_PER_S / frequency,
-                  profile_add_table(drain->profile, &cpu_schema));
+                  enough_to_scale_by(state, drain), profile_add_table(drain->profile, &cpu_schema));
     add_run_value(drain->profile, RUN_SAMPLED_CPU_NS, table_total(table, SAMPLE_NS));
     add_run_value(drain->profile, RUN_FREQUENCY, frequency);
     set_rate(state, drain);

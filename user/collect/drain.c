@@ -66,6 +66,7 @@ static void take_late_sums(struct drain *drain)
     if (drain->last &&
         !indexer_catch_up(machinery->indexer, clock_ns(CLOCK_MONOTONIC) + LAST_TABLES_WAIT_NS))
         indexer_give_up(machinery->indexer);
+    drain->sums_owed = !drain->last && !indexer_catch_up(machinery->indexer, 0);
     size_t first = arrlenu(drain->sums);
     indexer_take_sums(machinery->indexer, &drain->sums);
     for (size_t i = first; i < arrlenu(drain->sums); i++) {

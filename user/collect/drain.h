@@ -10,6 +10,7 @@ struct drain {
     struct machinery *machinery;
     struct profile *profile;
     bool last;
+    bool sums_owed; // some stacks still wait for an unwind table, and will come in a later drain
     struct sum_row *sums; // growable arrays, all three
     struct stackless_time *stackless;
     struct cpu_state *cpus; // for each possible CPU
