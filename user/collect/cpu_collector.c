@@ -19,6 +19,9 @@
 #define LEAST_JITTER 0.04
 #define MOST_JITTER 0.12
 #define REDRAW_NS (900 * NS_PER_MS)
+// A change restarts the timer, so the period after it is never sampled. This keeps that share
+// small.
+#define LEAST_PERIODS_PER_DRAW 64
 #define PERIODS_TO_SCALE_BY 8 // so that having no sample at all is very unlikely
 #define SILENT_PERIODS 4
 #define SILENT_AT_LEAST_NS (100 * NS_PER_MS)
@@ -29,6 +32,7 @@ struct sampler {
     unsigned short seed[3];
     bool longer;
     uint64_t drawn_at;
+    uint64_t checked_at;
     bool samples_owed; // by the previous interval
 };
 
@@ -73,6 +77,7 @@ static int open_events(void *state, struct machinery *machinery, struct error *e
                          "kernel.perf_event_max_sample_rate allows at most -F %.0f here",
                          limit / (1 + MOST_JITTER) - 0.5);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    sampler->checked_at = now;
     memcpy(sampler->seed, &now, sizeof sampler->seed);
     loader_control(&machinery->loader)->sample_period_ns = draw_period(sampler, frequency);
     sampler->cpus = cpu_list_possible();
@@ -104,10 +109,15 @@ static void revive_silent_events(struct sampler *sampler, const struct drain *dr
 
 static void set_rate(struct sampler *sampler, const struct drain *drain)
 {
-    if (drain->last || clock_ns(CLOCK_MONOTONIC) - sampler->drawn_at < REDRAW_NS)
+    unsigned frequency = drain->machinery->options->frequency;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (drain->last || now - sampler->checked_at < REDRAW_NS)
         return;
+    sampler->checked_at = now;
     revive_silent_events(sampler, drain);
-    uint64_t period = draw_period(sampler, drain->machinery->options->frequency);
+    if (now - sampler->drawn_at < LEAST_PERIODS_PER_DRAW * NS_PER_S / frequency)
+        return;
+    uint64_t period = draw_period(sampler, frequency);
     array_foreach (event, sampler->events) {
         if (*event >= 0)
             ioctl(*event, PERF_EVENT_IOC_PERIOD, &period);
