@@ -58,3 +58,9 @@ def test_samples_that_wait_for_a_large_files_table_keep_their_time(bpfprof, tmp_
     quality = report["quality"]
     assert quality["stack_time_ns"] >= 0.95 * min(quality["exact_cpu_ns"],
                                                   quality["sampled_cpu_ns"])
+
+
+@pytest.mark.parametrize("hertz, rough", [(40, True), (2000, False)])
+def test_a_profile_from_few_samples_says_so(hertz, rough):
+    text = measure(["phases", 100], "cpu", "-F", hertz, format="text").output
+    assert ("Raise -F" in text.split("\n\n")[0]) == rough, text

@@ -5,8 +5,13 @@
 #include "base/units.h"
 #include "profile/tables.h"
 
+#include <inttypes.h>
+
 // With this many samples due, getting none is not chance.
 #define SURE_SAMPLES 10
+// With fewer, a function that seems to have half of the time may have a third or two thirds.
+#define FEW_SAMPLES 30
+#define NEGLIGIBLE_CPU_DIVISOR 20
 
 static const char *plural(size_t count, const char *ending)
 {
@@ -113,4 +118,20 @@ const char *why_no_samples(struct report *report, const struct profile *profile,
     else
         why = "no thread ran or waited for long enough to be caught. Profile for longer";
     return report_printf(report, "Nothing was sampled: %s.", why);
+}
+
+const char *few_samples_caution(struct report *report, const struct profile *profile,
+                                uint64_t wait_ns)
+{
+    const struct quality *quality = &report->quality;
+    if (quality->frequency == VALUE_UNKNOWN || quality->exact_cpu_ns == VALUE_UNKNOWN ||
+        quality->exact_cpu_ns <= wait_ns / NEGLIGIBLE_CPU_DIVISOR)
+        return NULL;
+    uint64_t count = table_total(profile_table(profile, &cpu_schema), SAMPLE_COUNT);
+    if (count >= FEW_SAMPLES)
+        return NULL;
+    return report_printf(report,
+                         "CPU time by function is rough: it rests on %" PRIu64
+                         " sample%s. Raise -F, or profile for longer.",
+                         count, plural(count, "s"));
 }

@@ -10,3 +10,7 @@ const char *headline(struct report *report, const struct profile *profile);
 // Why there are no samples of this kind, and what to try.
 const char *why_no_samples(struct report *report, const struct profile *profile,
                            enum measures measures);
+
+// A caution if the CPU time matters beside `wait_ns`, but rests on few samples; else NULL.
+const char *few_samples_caution(struct report *report, const struct profile *profile,
+                                uint64_t wait_ns);

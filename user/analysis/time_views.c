@@ -71,8 +71,14 @@ static void add_opening(const struct timing *timing)
     struct report *report = timing->report;
     struct section *opening = report_add_section(report, NULL, NULL);
     arrput(opening->notes, headline(report, timing->profile));
+    const char *caution = NULL;
     if (!timing->samples)
-        arrput(opening->notes, why_no_samples(report, timing->profile, timing->shown));
+        caution = why_no_samples(report, timing->profile, timing->shown);
+    else if (timing->measured & MEASURE_CPU)
+        caution = few_samples_caution(report, timing->profile,
+                                      timing->ranked & MEASURE_WAIT ? timing->whole.wait_ns : 0);
+    if (caution)
+        arrput(opening->notes, caution);
 }
 
 static void add_idle_waits(const struct timing *timing)
