@@ -64,3 +64,10 @@ def test_samples_that_wait_for_a_large_files_table_keep_their_time(bpfprof, tmp_
 def test_a_profile_from_few_samples_says_so(hertz, rough):
     text = measure(["phases", 100], "cpu", "-F", hertz, format="text").output
     assert ("Raise -F" in text.split("\n\n")[0]) == rough, text
+
+
+@pytest.mark.parametrize("hertz, restarted", [(1, False), (99, True)])
+def test_a_slow_sampler_is_not_restarted_between_its_ticks(workload, bpfprof, hertz, restarted):
+    traced = ["strace", "-f", "--seccomp-bpf", "-e", "trace=ioctl"]
+    run = bpfprof("cpu", "-p", workload("sleepers").pid, "-F", hertz, "-d", 1.5, wrapper=traced)
+    assert ("PERF_EVENT_IOC_PERIOD" in run.succeed().stderr) == restarted
