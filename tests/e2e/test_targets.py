@@ -90,3 +90,10 @@ def test_a_launched_command_has_the_signals_that_it_would_have_had(spawn, bpfpro
 def test_a_command_that_leaves_processes_behind_gets_a_warning(bpfprof, script, warned):
     run = bpfprof("threads", "--", "sh", "-c", script).succeed()
     assert ("still running" in run.stderr) == warned, run.stderr
+
+
+def test_rivals_outside_its_pid_namespace_are_called_that(workload, bpfprof):
+    workload("spinners", 2, 60000).go()
+    run = bpfprof("wall", "--", *workload_command("spinners", 1, 300),
+                  wrapper=["unshare", "--pid", "--kill-child", "--mount-proc"]).succeed()
+    assert "Ran instead: processes outside this PID namespace" in " ".join(run.stdout.split())

@@ -135,6 +135,8 @@ static const char *rival_name(struct report *report, const struct cause *rival)
         return "nothing (CPU waking or throttled)";
     if (rival->kind == RIVAL_UNKNOWN)
         return "unknown";
+    if (!*rival->name)
+        return "processes outside this PID namespace or gone";
     if (rival->count > 1)
         return report_printf(report, "%s (%" PRIu64 " processes)", rival->name, rival->count);
     if (!rival->pid)
