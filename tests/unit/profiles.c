@@ -34,6 +34,7 @@ static frame_id test_frame(struct profile *profile, char *word)
     if (word[1] == ':') {
         frame.role = word[0] == 'k' ? ROLE_KERNEL : ROLE_USER;
         path = word[0] == 'k' ? "[kernel]" : "/lib/libc.so.6";
+        path = word[0] == 'p' ? "/bin/python3.11" : path;
         word += 2;
     }
     frame.file = profile_add_file(profile, path, "");

@@ -5,6 +5,7 @@
 #include "profile/wait_reason.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 // A thread that ran for less than this share of its life had nothing to do.
@@ -102,6 +103,18 @@ static unsigned frame_hints(const struct profile *profile, const struct frame *f
            (is_user_work_wait(name) ? HINT_AWAITS_WORK : 0);
 }
 
+// CPython waits on a condition only for its global lock, in a function that stripping leaves
+// unnamed.
+static bool awaits_python_lock(const struct profile *profile, frame_id caller, frame_id callee)
+{
+    const char *function = profile_string(profile, profile_frame(profile, callee)->function);
+    if (!strstr(function, "pthread_cond_"))
+        return false;
+    file_id file = profile_frame(profile, caller)->file;
+    const char *module = profile_string(profile, profile_file(profile, file)->module);
+    return fnmatch("python[0-9]*", module, 0) == 0 || fnmatch("libpython[0-9]*", module, 0) == 0;
+}
+
 static unsigned stack_hints(const struct profile *profile, const struct sample *wait,
                             uint8_t *hints_of_frame)
 {
@@ -114,6 +127,8 @@ static unsigned stack_hints(const struct profile *profile, const struct sample *
             *known = HINT_KNOWN | frame_hints(profile, profile_frame(profile, stack.frames[i]));
         // An outer function named "accept" may wait for anything.
         hints |= i + 1 >= self ? *known : *known & HINT_LOCK;
+        if (i && awaits_python_lock(profile, stack.frames[i - 1], stack.frames[i]))
+            hints |= HINT_LOCK;
     }
     return hints;
 }

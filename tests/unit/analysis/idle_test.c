@@ -44,6 +44,8 @@ TEST(the_rule)
         {"main c:accept4", "run queue", false, false},
         {"main c:pthread_mutex_lock c:futex_wait", "lock", false, false},
         {"main XactLockTableWait app+0x10 WaitLatch c:epoll_wait", "poll", false, false},
+        {"p:python3.11+0x10 c:pthread_cond_timedwait", "lock", false, false},
+        {"p:python3.11+0x10 extension c:pthread_cond_timedwait", "lock", true, false},
         {"main c:mmap k:rwsem_down_write_slowpath", "other", false, false},
         {"main c:read", "disk", false, false},
         {"main", "page fault", false, false},
