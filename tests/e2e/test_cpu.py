@@ -52,12 +52,12 @@ def test_samples_that_wait_for_a_large_files_table_keep_their_time(bpfprof, tmp_
     """clang's libraries take several of these intervals to index."""
     source, recording = tmp_path / "large.c", tmp_path / "run.bpfprof"
     source.write_text("".join(f"int f{i}(int x) {{ return x / {i + 1}; }}" for i in range(1000)))
-    bpfprof("record", *DENSE, "-i", "100ms", "-o", recording, "--",
+    bpfprof("record", "-F", 500, "-i", "100ms", "-o", recording, "--",
             "clang", "-O2", "-c", "-o", "/dev/null", source).succeed()
     report = Report(bpfprof("report", "--view", "cpu", "-f", "json", recording).succeed().stdout)
     quality = report["quality"]
-    assert quality["stack_time_ns"] >= 0.95 * min(quality["exact_cpu_ns"],
-                                                  quality["sampled_cpu_ns"])
+    shown_ns = sum(row["self_cpu_ns"] for row in report["functions"])
+    assert shown_ns >= 0.95 * min(quality["exact_cpu_ns"], quality["sampled_cpu_ns"])
 
 
 @pytest.mark.parametrize("hertz, rough", [(40, True), (2000, False)])
