@@ -83,14 +83,30 @@ static void begin_waits(void *state, __attribute__((unused)) struct machinery *m
     sleepers_take(((struct waits *)state)->sleepers, 0);
 }
 
+static bool any_thread_lives(const struct machinery *machinery)
+{
+    return loader_control(&machinery->loader)->live_threads > 0;
+}
+
+// The run lasts as long as this does, so it ends once there is no thread left to take a stack of.
+static bool await_tables(struct machinery *machinery, uint64_t deadline_ns)
+{
+    while (any_thread_lives(machinery) && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+        if (indexer_catch_up(machinery->indexer, clock_ns(CLOCK_MONOTONIC) + SLEEPERS_WAIT_NS))
+            return true;
+    }
+    return false;
+}
+
 static void take_open_waits(void *state, struct machinery *machinery, bool last)
 {
-    uint64_t patience = last ? LAST_SLEEPERS_WAIT_NS : SLEEPERS_WAIT_NS;
+    uint64_t patience =
+        last && any_thread_lives(machinery) ? LAST_SLEEPERS_WAIT_NS : SLEEPERS_WAIT_NS;
     uint64_t tables_deadline = clock_ns(CLOCK_MONOTONIC) + LAST_TABLES_WAIT_NS;
     for (int tries = 0; tries < LAST_TRIES; tries++) {
         sleepers_take(((struct waits *)state)->sleepers, clock_ns(CLOCK_MONOTONIC) + patience);
         if (!last || !loader_control(&machinery->loader)->sleepers_put_off ||
-            !indexer_catch_up(machinery->indexer, tables_deadline))
+            !await_tables(machinery, tables_deadline))
             break;
     }
 }
