@@ -234,9 +234,13 @@ __noinline static void charge_open_wait(struct thread_state *state, const struct
     }
     struct sum sum = {.runq_ns = queued_part(state, task, now, now - from)};
     sum.ns = now - from - sum.runq_ns;
-    if (__sync_val_compare_and_swap(&state->charged_until, from, now) == from &&
-        !add_to_sums(&key, &sum))
+    if (__sync_val_compare_and_swap(&state->charged_until, from, now) != from)
+        return;
+    if (!add_to_sums(&key, &sum))
         state->dropped_wait_ns += now - from;
+    struct cpu_state *cpu = this_cpu();
+    if (cpu && key.stack == STACK_NOT_TAKEN)
+        cpu->tallies.stacks++; // one that is not whole
 }
 
 // The reader has just had its own run queue's clock brought up to date.
