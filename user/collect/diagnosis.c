@@ -56,7 +56,8 @@ static void check_release(struct finding *finding)
     struct utsname system;
     uname(&system);
     if (kernel_can_freeze(system.release, system.version))
-        conclude(finding, VERDICT_MISSING, "upgrade to 6.1.36 or a later 6.1, or to 6.3 or later",
+        conclude(finding, VERDICT_MISSING,
+                 "upgrade to 6.1.36 or a later 6.1, or to 6.3.10 or later",
                  "Linux %s lacks fix d319f344561d, so reading a stack could freeze the host",
                  system.release);
     else

@@ -32,5 +32,5 @@ bool kernel_can_freeze(const char *release, const char *version)
     }
     if (number >= VERSION(6UL, 1UL, 36UL) && number < VERSION(6UL, 2UL, 0UL))
         return false;
-    return number >= VERSION(5UL, 19UL, 0UL) && number < VERSION(6UL, 3UL, 0UL);
+    return number >= VERSION(5UL, 19UL, 0UL) && number < VERSION(6UL, 3UL, 10UL);
 }

@@ -23,7 +23,12 @@ TEST(only_kernels_without_the_fix_are_refused)
         {"6.1.0-custom", "#1 SMP", true},
         {"6.1.20", "#1 SMP built by Debian 12.2.0", true},
         {"6.2.0-39-generic", "#40-Ubuntu SMP", true},
-        {"6.3-rc1", "#1 SMP", false},
+        {"6.3-rc1", "#1 SMP", true},
+        {"6.3.9-arch1-1", "#1 SMP PREEMPT_DYNAMIC", true},
+        {"6.3.0-1-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.3.7-1 (2023-06-12)", true},
+        {"6.3.0-2-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.3.11-1 (2023-07-01)", false},
+        {"6.3.10", "#1 SMP", false},
+        {"6.4.0", "#1 SMP", false},
         {"6.12.122+deb12-cloud-amd64", "#1 SMP Debian 6.12.122-1~deb12u1", false},
         {"10.0.0", "", false},
     };
