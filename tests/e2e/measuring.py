@@ -42,6 +42,12 @@ class Measurement:
             f"measured {measured / MILLISECOND:.2f} ms, but the truth is "
             f"{truth / MILLISECOND:.2f} ms, give or take {allowed / MILLISECOND:.2f}")
 
+    def assert_waited_in(self, name, share):
+        """For a thread that shares its CPU. It may be preempted while it reads its clocks, which is
+        within its span but outside the function. It blocks only inside."""
+        span, measured = self.truth[name], self.report.function(name)["total_wait_ns"]
+        self.assert_close(measured, min(max(measured, span.blocked_ns), span.wait_ns), share)
+
     def assert_thread_adds_up(self, name, share):
         span = self.truth[name]
         row = self.report.thread(span.tid)

@@ -50,7 +50,7 @@ def test_offcpu_in_a_storm(run):
 @script("launch wall -f json -F 250 -- phases 1000")
 def test_wall(run):
     assert_sampled(run, "compute", run.report.function("compute")["total_cpu_ns"])
-    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+    run.assert_waited_in("doze", 0.05)
 
 
 @pytest.mark.parametrize("name", ["computer", "sleeper", "alternator", "mover"])

@@ -18,7 +18,7 @@ def test_the_whole_host(run):
     assert {1, run.truth["doze"].pid} <= run.report.pids
     assert 0 not in run.report.pids
     assert "kthreadd" in {row["name"] for row in run.report["threads"]}
-    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+    run.assert_waited_in("doze", 0.05)
 
 
 @script("""
@@ -32,7 +32,7 @@ def test_the_whole_host(run):
 def test_a_cgroup_made_beneath_the_target_after_the_start(run):
     assert run.report.pids == {run.truth["doze"].pid}
     assert "compute" in run.report.function_names and "spin" not in run.report.function_names
-    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+    run.assert_waited_in("doze", 0.05)
 
 
 @script("""
