@@ -10,7 +10,7 @@ script = pytest.mark.script
     bpfprof report -f json run >&3
 """)
 def test_record_and_report(run):
-    run.assert_close(run.report.function("doze")["total_wait_ns"], run.truth["doze"].wait_ns, 0.05)
+    run.assert_waited_in("doze", 0.05)
     assert run.report.function("compute")["total_cpu_ns"] > 0
 
 
