@@ -160,3 +160,27 @@ static __always_inline __u64 queued_part(const struct thread_state *state,
         return length;
     return least(length, elapsed(state->last_seen.run_delay, run_delay_until(task, now)));
 }
+
+#define NEGLIGIBLE_NS 100000
+
+// For a thread that has switched more than we saw. Whatever time it did not run for, it waited, but
+// in which stacks is not known.
+__noinline static __attribute__((unused)) void
+make_up_for_unseen(struct thread_state *state, const struct task_struct *task, __u64 now)
+{
+    const struct sighting *seen = &state->last_seen;
+    __u64 waited = elapsed(seen->time + elapsed(seen->cpu_ns, task->se.sum_exec_runtime), now);
+    __u64 queued = least(waited, elapsed(seen->run_delay, run_delay_until(task, now)));
+    bool was_asleep = state->off_since && !(state->wait_flags & WAIT_FLAG_PREEMPTED);
+    if (!was_asleep && task->nvcsw == seen->voluntary_switches)
+        waited = queued;
+    __u64 charged = elapsed(state->off_since, __sync_lock_test_and_set(&state->charged_until, 0));
+    WRITE_ONCE(state->off_since, 0);
+    state->runq_ns += queued;
+    state->blocked_ns += waited - queued;
+    // A thread that was adopted in mid-switch comes here too, having lost nothing.
+    if (config.take_waits && elapsed(charged, waited) > NEGLIGIBLE_NS) {
+        state->dropped_wait_ns += waited - charged;
+        count_drop(DROP_SWITCH_MISSED);
+    }
+}

@@ -187,8 +187,16 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
     struct thread_state *state = state_of(task);
-    if (state && state->membership && !control.stopped)
-        retire(state, task, THREAD_EXITING);
+    if (!state || !state->membership || control.stopped)
+        return 0;
+    // If its last arrival went unseen, no later switch will make up for the wait before it.
+    if (config.measure_switches &&
+        (state->off_since || state->last_seen.switches != switch_count(task))) {
+        __u64 now = run_queue_clock(task);
+        make_up_for_unseen(state, task, now);
+        sight(state, task, now);
+    }
+    retire(state, task, THREAD_EXITING);
     return 0;
 }
 

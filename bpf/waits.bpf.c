@@ -5,30 +5,7 @@
 #include "bpf/thinning.h"
 
 #define TIMED_SWITCH_EVERY 251 // a prime, so that no rhythm of switches hides from it
-#define NEGLIGIBLE_NS 100000
 #define FILE_TYPE_MASK 0170000
-
-// For a thread that has switched more than we saw. Whatever time it did not run for, it waited, but
-// in which stacks is not known.
-__noinline static void make_up_for_unseen(struct thread_state *state,
-                                          const struct task_struct *task, __u64 now)
-{
-    const struct sighting *seen = &state->last_seen;
-    __u64 waited = elapsed(seen->time + elapsed(seen->cpu_ns, task->se.sum_exec_runtime), now);
-    __u64 queued = least(waited, elapsed(seen->run_delay, run_delay_until(task, now)));
-    bool was_asleep = state->off_since && !(state->wait_flags & WAIT_FLAG_PREEMPTED);
-    if (!was_asleep && task->nvcsw == seen->voluntary_switches)
-        waited = queued;
-    __u64 charged = elapsed(state->off_since, __sync_lock_test_and_set(&state->charged_until, 0));
-    WRITE_ONCE(state->off_since, 0);
-    state->runq_ns += queued;
-    state->blocked_ns += waited - queued;
-    // A thread that was adopted in mid-switch comes here too, having lost nothing.
-    if (config.take_waits && elapsed(charged, waited) > NEGLIGIBLE_NS) {
-        state->dropped_wait_ns += waited - charged;
-        count_drop(DROP_SWITCH_MISSED);
-    }
-}
 
 static __always_inline void switch_out(struct thread_state *state, struct task_struct *task,
                                        __u64 now, __u64 flags)
