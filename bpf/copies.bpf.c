@@ -9,6 +9,7 @@
 #define MEDIUM_COPY 16
 #define LARGE_COPY 96
 #define WINDOWS_PER_SECOND 2048 // for each CPU
+#define LONG_WAIT_NS 20000000
 #define MAX_LOOKUPS 192
 #define RED_ZONE_BYTES 128
 #define LOWEST_CODE_ADDRESS 0x10000
@@ -87,8 +88,9 @@ static __always_inline int send_windows(struct scratch *scratch, __u64 start, __
     return 1;
 }
 
-// How many windows may be sent now. Half of the ring is kept for other events.
-static __always_inline __u64 allowed_windows(struct cpu_state *cpu)
+// How many windows may be sent now. Part of the ring is kept for other events, and part of the
+// allowance for long waits, one of which can outweigh all the other stacks of a run.
+static __always_inline __u64 allowed_windows(struct cpu_state *cpu, const struct sum *sum)
 {
     __u64 second = bpf_ktime_get_ns() >> 30;
     if (cpu->copy_second != second) {
@@ -97,7 +99,8 @@ static __always_inline __u64 allowed_windows(struct cpu_state *cpu)
     }
     __u64 eighths = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) * 8 /
                     bpf_ringbuf_query(&events, BPF_RB_RING_SIZE);
-    if (eighths >= 4 || cpu->copy_windows >= WINDOWS_PER_SECOND)
+    bool is_long = sum->ns + sum->runq_ns >= LONG_WAIT_NS;
+    if (eighths >= (is_long ? 6 : 4) || cpu->copy_windows >= (is_long ? 2 : 1) * WINDOWS_PER_SECOND)
         return 0;
     return !eighths && cpu->copy_windows < WINDOWS_PER_SECOND / 4 ? LARGE_COPY : MEDIUM_COPY;
 }
@@ -111,7 +114,7 @@ __noinline int send_stack_copy(struct scratch *scratch)
     find_mapping(&scratch->finder, pointer);
     __u64 start = (pointer - RED_ZONE_BYTES) & -WINDOW_BYTES;
     __u64 end = scratch->finder.found.end;
-    __u64 windows = least((end - start) / WINDOW_BYTES, allowed_windows(cpu));
+    __u64 windows = least((end - start) / WINDOW_BYTES, allowed_windows(cpu, &scratch->sum));
     cpu->copy_windows += windows;
     scratch->copy_window_count = windows;
 
