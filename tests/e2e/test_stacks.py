@@ -7,7 +7,8 @@ import pytest
 from built import BUILD
 from harness.outputs import Stacks
 from measuring import measure
-from stack_checks import NOT_LOADED, assert_whole, from_main, hottest, running, user_frames
+from stack_checks import (NOT_LOADED, assert_whole, from_main, hottest, profile_of,
+                          running, user_frames)
 
 LEAF = ("leaf", "burn", "spin_on")
 
@@ -78,6 +79,16 @@ def test_code_with_no_unwind_data_ends_the_stack(shapes):
 def test_nothing_else_is_incomplete(shapes):
     assert {stack.incomplete for stack in shapes.stacks} - {NOT_LOADED} == {
         None, "too deep", "no unwind data"}
+
+
+# Built for size, with no unwind data or symbols. Its commands are called through a table, and many
+# follow a call that never returns.
+@pytest.mark.parametrize("command", [["sleep", "0.2"], ["sh", "-c", "sleep 0.2; true"],
+                                     ["awk", 'BEGIN { system("sleep 0.2") }']],
+                         ids=lambda command: command[0])
+def test_busybox_is_whole(bpfprof, tmp_path, command):
+    stacks, _ = profile_of(bpfprof, tmp_path, "busybox", *command, options=(), view="offcpu")
+    assert_whole([stack for stack in stacks if stack.ns >= 0.15e9 and stack.reason != "run queue"])
 
 
 def test_a_32_bit_process_has_one_frame_and_says_why(spawn, bpfprof):

@@ -13,7 +13,8 @@
 
 #define MAX_INFERRED_BYTES (2UL << 20)
 #define MAX_SYMBOL_TABLE_BYTES (16UL << 20)
-#define MIN_GAP_BYTES 16 // a smaller one is padding between functions
+#define MAX_DATA_BYTES (4UL << 20) // searched for pointers to code
+#define MIN_GAP_BYTES 16           // a smaller one is padding between functions
 #define ENTRY_BYTES 32
 #define VISITS_PER_STEP 16
 #define MAX_PROOF_PASSES 16
@@ -27,10 +28,12 @@ enum entry_evidence {
 };
 
 struct node {
+    size_t target; // the step that it calls or jumps to, or NO_STEP
     struct inferred_frame frame;
     bool reached;
     bool accepted; // its function has been explored and believed
     bool leads_to_return;
+    bool may_return; // as the last, or by a jump to code that we cannot see
     bool follows_from_entry;
     bool is_entered_from_afar;
     uint8_t evidence;
@@ -83,9 +86,16 @@ static size_t step_after(const struct inference *run, size_t index)
 
 static size_t jump_target(const struct inference *run, size_t index)
 {
-    const struct step *step = &run->steps[index];
-    bool jumps = step->kind == STEP_JUMP || step->kind == STEP_BRANCH;
-    return jumps ? step_at(run, (uint64_t)step->operand) : NO_STEP;
+    return run->steps[index].kind == STEP_CALL ? NO_STEP : run->nodes[index].target;
+}
+
+static void find_targets(struct inference *run)
+{
+    for (size_t i = 0; i < arrlenu(run->steps); i++) {
+        const struct step *step = &run->steps[i];
+        run->nodes[i].target =
+            step_transfers(step) ? step_at(run, (uint64_t)step->operand) : NO_STEP;
+    }
 }
 
 static bool same_rule(const struct inferred_frame *a, const struct inferred_frame *b)
@@ -282,10 +292,17 @@ static struct node *agreeing_node(const struct inference *run, size_t from, size
 // A callee that we cannot see is taken to return, unless padding says that the caller ends here.
 static bool call_returns(const struct inference *run, size_t call)
 {
-    size_t callee = step_at(run, (uint64_t)run->steps[call].operand), next = step_after(run, call);
+    size_t callee = run->nodes[call].target, next = step_after(run, call);
     if (callee != NO_STEP)
-        return run->nodes[callee].leads_to_return;
+        return run->nodes[callee].may_return;
     return next != NO_STEP && run->steps[next].kind != STEP_PADDING;
+}
+
+// No proof of the frame, but compilers make no tail call to a function that never returns.
+static bool jumps_out_of_sight(const struct inference *run, size_t index)
+{
+    return run->steps[index].kind == STEP_JUMP && run->nodes[index].frame.depth == 0 &&
+           run->steps[index].operand != 0 && jump_target(run, index) == NO_STEP;
 }
 
 static bool raise_flag(bool *flag, bool value)
@@ -307,6 +324,8 @@ static bool spread_proof(struct inference *run, size_t index)
         jump_target(run, index),
     };
     bool changed = raise_flag(&node->leads_to_return, leaves_function(run, index));
+    changed |=
+        raise_flag(&node->may_return, node->leads_to_return || jumps_out_of_sight(run, index));
     bool is_sure = (node->follows_from_entry || node->leads_to_return) &&
                    (step->kind != STEP_CALL || call_returns(run, index));
     for (size_t i = 0; i < COUNT_OF(successors); i++) {
@@ -314,6 +333,7 @@ static bool spread_proof(struct inference *run, size_t index)
         if (!next)
             continue;
         changed |= raise_flag(&node->leads_to_return, next->leads_to_return);
+        changed |= raise_flag(&node->may_return, next->may_return);
         changed |= raise_flag(&next->follows_from_entry, is_sure);
     }
     return changed;
@@ -348,6 +368,38 @@ static void note_symbols(struct inference *run, const struct elf_file *file, con
     for (size_t i = 0; i < bytes.size / sizeof(*symbols); i++)
         if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC)
             note_evidence(run, symbols[i].st_value, REFERRED_TO);
+}
+
+static bool opens_frame(const struct step *step)
+{
+    return step->kind == STEP_PUSH || (step->kind == STEP_ADD_TO_SP && step->operand < 0);
+}
+
+// Jump tables look like tables of functions, so only pointers to a prologue count.
+static void note_pointer(struct inference *run, uint64_t address)
+{
+    if (address < run->steps[0].address || address > arrlast(run->steps).address)
+        return;
+    size_t index = step_at(run, address);
+    if (index != NO_STEP && opens_frame(&run->steps[index]))
+        note_evidence(run, address, REFERRED_TO);
+}
+
+// Code built for size has no padding, so nothing else shows where a function begins that follows a
+// call that never returns. Position-independent files keep their pointers in relocations.
+static void note_pointers(struct inference *run, const struct elf_file *file)
+{
+    static const char *const names[] = {".data.rel.ro", ".rela.dyn", ".rodata", ".data"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const Elf64_Shdr *section = elf_file_section(file, names[i]);
+        SCOPED(elf_bytes_release) struct elf_bytes bytes = {0};
+        if (!section || section->sh_size > MAX_DATA_BYTES ||
+            !elf_file_load_at(file, section->sh_addr, section->sh_size, &bytes))
+            continue;
+        const uint64_t *words = (const uint64_t *)bytes.data;
+        for (size_t k = 0; k < bytes.size / sizeof(*words); k++)
+            note_pointer(run, words[k]);
+    }
 }
 
 static void note_references(struct inference *run, const struct step *steps)
@@ -407,11 +459,13 @@ void x86_64_add_inferred_rows(const struct elf_file *file, struct row_builder *r
         return;
     SCOPED(free) struct node *nodes = xcalloc(count, sizeof(*nodes));
     struct inference run = {.steps = steps, .nodes = nodes, .visits_left = count * VISITS_PER_STEP};
+    find_targets(&run);
     note_references(&run, steps);
     note_main(&run, file);
     note_far_jumps(&run);
     note_symbols(&run, file, ".dynsym");
     note_symbols(&run, file, ".symtab");
+    note_pointers(&run, file);
     explore(&run);
     prove(&run);
     arrfree(run.trail);

@@ -51,6 +51,11 @@ static inline uint64_t step_end(const struct step *step)
     return step->address + step->size;
 }
 
+static inline bool step_transfers(const struct step *step)
+{
+    return step->kind == STEP_CALL || step->kind == STEP_JUMP || step->kind == STEP_BRANCH;
+}
+
 static inline bool step_falls_through(const struct step *step)
 {
     return step->kind != STEP_JUMP && step->kind != STEP_RETURN && step->kind != STEP_TRAP &&
