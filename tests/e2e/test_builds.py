@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import json
 import re
 import shutil
 import socket
@@ -148,15 +149,19 @@ def install_debug_file(folder):
     shutil.copy(SUBJECTS / "gcc-dwarf5.debug", place / "debuginfo")
 
 
-def test_a_debug_file_comes_from_debuginfod(bpfprof, cleanup, tmp_path):
+def test_a_debug_file_comes_from_debuginfod(bpfprof, workload, cleanup, tmp_path):
     install_debug_file(tmp_path / "buildid")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     server = cleanup.enter_context(http.server.HTTPServer(("127.0.0.1", 0), handler))
     threading.Thread(target=server.serve_forever, args=[0.05]).start()
     cleanup.callback(server.shutdown)
-    stacks, _ = profile_of(bpfprof, tmp_path, SUBJECTS / "stripped",
-                           wrapper=with_debuginfod(server.server_port, tmp_path / "cache"))
+    wrapper = with_debuginfod(server.server_port, tmp_path / "cache")
+    stacks, _ = profile_of(bpfprof, tmp_path, SUBJECTS / "stripped", wrapper=wrapper)
     assert from_main(hottest(stacks)) == INLINED
+    target = workload(SUBJECTS / "stripped", 200)
+    doctor = bpfprof("doctor", "-f", "json", "-p", target.pid, wrapper=wrapper).succeed()
+    program = json.loads(doctor.stdout)["files"][0]
+    assert (program["symbols"], program["lines"]) == ("all", True)
 
 
 def test_a_silent_debuginfod_is_asked_once_and_its_cache_still_used(bpfprof, cleanup, tmp_path):

@@ -34,6 +34,12 @@ def test_doctor_tells_a_stripped_file_from_a_whole_one(bpfprof, workload, spawn)
     assert 0.9 < files["sleep"]["unwindable_bytes"] / files["sleep"]["code_bytes"] <= 1
 
 
+def test_doctor_sees_the_files_of_a_process_whose_main_thread_has_exited(bpfprof, workload):
+    target = workload("lifetimes", "orphan")
+    files = json.loads(bpfprof("doctor", "-f", "json", "-p", target.pid).succeed().stdout)["files"]
+    assert {"lifetimes", "libc.so.6"} <= {row["path"].rsplit("/")[-1] for row in files}
+
+
 def test_doctor_refuses_an_unknown_process(bpfprof):
     assert_one_error(bpfprof("doctor", "-p", 2**31 - 1).wait(), 1, 2**31 - 1)
 

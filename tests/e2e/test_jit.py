@@ -73,6 +73,21 @@ def test_a_useless_map_gets_one_warning(workload, attach, map_of, spoil, words):
     assert all(word in warning for word in words), warning
 
 
+@pytest.mark.parametrize("spoil, words", [
+    (lambda path: None, None),
+    (lambda path: path.unlink(), "no perf map"),
+    (lambda path: shutil.chown(path, "nobody"), "another user"),
+    (lambda path: os.utime(path, (0, time.time() - 60)), "older than the process"),
+], ids=["sound", "absent", "foreign", "stale"])
+def test_doctor_judges_a_map_as_a_profile_does(workload, bpfprof, map_of, spoil, words):
+    target = workload("jit")
+    map_of(target.pid).write_text(ENTRY)
+    spoil(map_of(target.pid))
+    text = " ".join(bpfprof("doctor", "-p", target.pid).succeed().stdout.split())
+    assert f"{target.pid} {'none' if words else 'all'} no n/a n/a [jit]" in text
+    assert words in text if words else "[jit]:" not in text
+
+
 def test_a_map_of_the_targets_own_user_is_used(workload, attach, map_of):
     target = workload("jit", wrapper=["setpriv", "--reuid=nobody", "--inh-caps=+dac_override",
                                       "--ambient-caps=+dac_override"])

@@ -16,11 +16,7 @@ static void add_advice(struct report *report, struct section *section,
     if (file->problem)
         advice =
             report_printf(report, "it cannot be read (%s), so stacks end there", file->problem);
-    else if (strcmp(file->path, JIT_PATH) == 0 && file->names.symbols == SYMBOLS_NONE)
-        advice =
-            "generated code has no perf map, so no names. Run node with --perf-basic-prof; run "
-            "Java with -XX:+PreserveFramePointer, then jcmd PID Compiler.perfmap";
-    else if (file->unwindable_bytes * 100 < file->code_bytes * POORLY_UNWINDABLE_PERCENT)
+    else if (!advice && file->unwindable_bytes * 100 < file->code_bytes * POORLY_UNWINDABLE_PERCENT)
         advice = "stacks may end there. Build it with -fasynchronous-unwind-tables";
     if (advice)
         arrput(section->notes, report_printf(report, "%s: %s.", file->path, advice));
@@ -51,10 +47,11 @@ int doctor_add_files(struct report *report, const pid_t *pids, struct error *err
     section_add_column(section, (struct column){"code_bytes", "CODE", COLUMN_BYTES});
     section_add_column(section, (struct column){"unwindable_bytes", "UNWINDABLE", COLUMN_BYTES});
     section_add_column(section, (struct column){"path", "FILE", COLUMN_TEXT});
+    struct debuginfod debuginfod = {0};
     bool lacks_names = false;
     array_foreach (pid, pids) {
         struct process_file *files = NULL;
-        int result = examine_process_files(*pid, &files, error);
+        int result = examine_process_files(*pid, &debuginfod, &files, error);
         if (result < 0)
             return result;
         array_foreach (file, files) {
@@ -64,9 +61,7 @@ int doctor_add_files(struct report *report, const pid_t *pids, struct error *err
         if (!files)
             arrput(section->notes,
                    report_printf(
-                       report,
-                       "PID %d maps no code: it is a kernel thread, or its main thread has exited.",
-                       *pid));
+                       report, "PID %d maps no code: it is a kernel thread, or has exited.", *pid));
         process_files_free(files);
     }
     if (lacks_names)

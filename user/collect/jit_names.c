@@ -40,6 +40,11 @@ void jit_names_refresh(struct jit_names *names)
         perf_map_refresh(names->map);
 }
 
+bool jit_names_has_map(const struct jit_names *names)
+{
+    return names->map && perf_map_state(names->map) == PERF_MAP_READ;
+}
+
 const char *jit_names_find(const struct jit_names *names, uint64_t address)
 {
     return names->map ? perf_map_name(names->map, address) : NULL;

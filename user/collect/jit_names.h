@@ -12,6 +12,8 @@ struct jit_names *jit_names_open(const struct code_source *source);
 void jit_names_close(struct jit_names *names);
 void jit_names_refresh(struct jit_names *names);
 
+bool jit_names_has_map(const struct jit_names *names);
+
 // NULL if the map does not cover the address. Valid until the next refresh.
 const char *jit_names_find(const struct jit_names *names, uint64_t address);
 

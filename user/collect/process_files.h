@@ -2,22 +2,22 @@
 #pragma once
 
 #include "base/error.h"
+#include "binary/debuginfod.h"
 #include "binary/names.h"
 
 #include <sys/types.h>
 
-#define JIT_PATH "[jit]"
-
 struct process_file {
     char *path;
     char *problem; // why nothing could be read from it, or NULL
-    char *warning; // about its debug file, or NULL
+    char *warning; // about its debug file, unwind data or perf map, or NULL
     struct names_sources names;
     uint64_t code_bytes;
     uint64_t unwindable_bytes;
 };
 
-// Fills a growable array. Anonymous code, if there is any, is one entry with JIT_PATH,
-// whose `names.symbols` says whether a perf map exists.
-int examine_process_files(pid_t pid, struct process_file **files, struct error *error);
+// Fills a growable array. Anonymous code, if there is any, is one entry with the path "[jit]",
+// whose `names.symbols` says whether it has a perf map that a profile would use.
+int examine_process_files(pid_t pid, struct debuginfod *debuginfod, struct process_file **files,
+                          struct error *error);
 void process_files_free(struct process_file *files);
