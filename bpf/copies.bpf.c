@@ -15,13 +15,18 @@
 #define LOWEST_CODE_ADDRESS 0x10000
 #define USER_ADDRESS_END (1ULL << 48)
 
+static __always_inline bool is_search_over(const struct scratch *scratch, __u64 mapping_count)
+{
+    return mapping_count >= MAX_COPY_MAPPINGS || scratch->copy_lookups >= MAX_LOOKUPS;
+}
+
 // Adds the mapping at `address`, if it is code, to those that go with the copy.
 __noinline int note_mapping(struct scratch *scratch, __u64 address)
 {
     if (!scratch)
         return 0;
     __u64 count = scratch->copy_mapping_count;
-    if (count >= MAX_COPY_MAPPINGS || scratch->copy_lookups >= MAX_LOOKUPS)
+    if (is_search_over(scratch, count))
         return 0;
     for (__u64 i = 0; i < MAX_COPY_MAPPINGS && i < READ_ONCE(scratch->copy_mapping_count); i++) {
         if (scratch->copy_mappings[i].start <= address && address < scratch->copy_mappings[i].end)
@@ -65,6 +70,7 @@ static __always_inline void describe_copy(struct copy_event *copy, struct scratc
     copy->owner = scratch->stack.owner;
     copy->kernel_depth = scratch->stack.frames.kernel_depth;
     copy->mapping_count = scratch->copy_mapping_count;
+    copy->may_lack_mappings = is_search_over(scratch, scratch->copy_mapping_count);
     bpf_probe_read_kernel(copy->registers, sizeof copy->registers, scratch->first_registers);
     bpf_probe_read_kernel(copy->kernel_frames, KERNEL_FRAME_BYTES, scratch->stack.frames.at);
     bpf_probe_read_kernel(copy->mappings, sizeof copy->mappings, scratch->copy_mappings);

@@ -264,7 +264,8 @@ struct file_event {
 // What user space needs to finish a walk that lacked a file's unwind table.
 struct copy_event {
     __u32 kind;
-    __u32 is_32_bit;
+    __u16 is_32_bit;
+    __u16 may_lack_mappings; // the list filled up, or the search for them was cut short
     struct sum_key key;
     struct sum sum;
     struct stack_owner owner;

@@ -15,10 +15,10 @@ static struct mapping mapping_at(const struct copy_event *copy, uint64_t address
         if (copy->mappings[i].start <= address && address < copy->mappings[i].end)
             return copy->mappings[i];
     }
-    // With the list full, the address may well be code that it had no room for.
-    bool full = copy->mapping_count == MAX_COPY_MAPPINGS;
-    return (struct mapping){
-        .start = address, .end = address + 1, .kind = full ? MAPPING_NOT_LOADED : MAPPING_NOT_CODE};
+    return (struct mapping){.start = address,
+                            .end = address + 1,
+                            .kind =
+                                copy->may_lack_mappings ? MAPPING_NOT_LOADED : MAPPING_NOT_CODE};
 }
 
 static bool fill_window(const struct copy_event *copy, struct walk *walk)

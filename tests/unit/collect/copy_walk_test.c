@@ -155,6 +155,8 @@ TEST(no_frame_is_invented_past_a_trampoline_or_a_bad_address)
     assert_walk(copy, "0", ENDING_TRAMPOLINE);
     put(copy, 8, 0);
     assert_walk(copy, "0", ENDING_OUTSIDE_CODE);
+    copy->may_lack_mappings = true;
+    assert_walk(copy, "0", ENDING_NOT_LOADED);
     copy->is_32_bit = true;
     assert_walk(copy, "0", ENDING_32_BIT);
 }
