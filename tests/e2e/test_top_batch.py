@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -31,6 +32,14 @@ def test_json_lines_add_up_to_the_clocks_of_each_thread(workload, attach):
         for term in ("cpu_ns", "runq_ns", "blocked_ns"):
             run.assert_close(sum(row[term] for row in rows), getattr(span, term), 0.05,
                              of=span.wall_ns)
+
+
+def test_each_json_line_starts_when_the_one_before_ends(workload, bpfprof):
+    before_ns = time.time_ns()
+    top = bpfprof("top", "-n", 2, "-i", "100ms", "-f", "json", "-p", workload("desk").pid)
+    first, second = map(json.loads, top.succeed().stdout.splitlines())
+    assert first["start_time_ns"] + first["duration_ns"] == second["start_time_ns"]
+    assert before_ns < first["start_time_ns"] < second["start_time_ns"] < time.time_ns()
 
 
 def test_text_is_the_default_and_a_count_ends_it(workload, bpfprof):

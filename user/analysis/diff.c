@@ -197,7 +197,7 @@ static void add_recordings(struct report *report, const struct profile *old,
 {
     struct section *section = report_add_section(report, "recordings", NULL);
     section_add_column(section, (struct column){"side", NULL, COLUMN_TEXT});
-    section_add_column(section, (struct column){"start_ns", NULL, COLUMN_NANOSECONDS});
+    section_add_column(section, (struct column){"start_time_ns", NULL, COLUMN_NANOSECONDS});
     section_add_column(section, (struct column){"duration_ns", "DURATION", COLUMN_NANOSECONDS});
     for (enum side side = SIDE_OLD; side < SIDES; side++) {
         struct span span = profile_span(side == SIDE_OLD ? old : new);

@@ -10,6 +10,7 @@ struct report *report_new(const char *view, const struct profile *profile)
 {
     struct report *report = xcalloc(1, sizeof *report);
     report->view = view;
+    report->start_time_ns = profile_span(profile).start_ns;
     report->duration_ns = profile_span(profile).duration_ns;
     report->quality = quality_of(profile);
     return report;

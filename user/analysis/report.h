@@ -65,6 +65,7 @@ struct report {
     const char *view;
     const char *grouped_by; // what the section "groups" holds, or NULL
     bool is_of_no_run;      // so it has no quality or cost to show
+    uint64_t start_time_ns; // since the Unix epoch
     uint64_t duration_ns;
     struct section **sections;
     const char **warnings; // the view's own; those of the run are in `quality`

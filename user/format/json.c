@@ -145,6 +145,7 @@ static void write_json(FILE *out, const struct results *results)
     const struct report *report = results->report;
     fprintf(out, "{\"schema\":%d", SCHEMA_VERSION);
     write_member(out, "command", text_value(report->view));
+    write_member(out, "start_time_ns", number_value(report->start_time_ns));
     write_member(out, "duration_ns", number_value(report->duration_ns));
     write_member(out, "quality", quality_value(report));
     write_member(out, "overhead", overhead_value(&report->quality.overhead));
