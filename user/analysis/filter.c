@@ -8,8 +8,8 @@
 
 struct filtering {
     const struct profile *profile;
-    bool *threads; // whether each passes
-    bool *frames;  // NULL if any stack does
+    const bool *threads; // whether each passes
+    const bool *frames;  // NULL if any stack does
 };
 
 bool filter_is_empty(const struct filter *filter)
@@ -87,6 +87,11 @@ struct profile *filter_apply(const struct filter *filter, const struct profile *
     for (frame_id id = 0; frames && id < counts.frames; id++)
         frames[id] = name_passes(filter->function,
                                  profile_string(profile, profile_frame(profile, id)->function));
+    return filter_keep(profile, threads, frames);
+}
+
+struct profile *filter_keep(const struct profile *profile, const bool *threads, const bool *frames)
+{
     struct filtering filtering = {profile, threads, frames};
     struct profile *kept = profile_new();
     profile_merge_rewritten(kept, profile,

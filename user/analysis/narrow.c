@@ -1,15 +1,11 @@
 #include "analysis/narrow.h"
 
+#include "analysis/filter.h"
 #include "base/array.h"
 #include "profile/merge.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-struct narrowing {
-    const struct profile *profile;
-    const struct scope *scope;
-};
 
 static bool holds_thread(const struct scope *scope, const struct thread *thread)
 {
@@ -19,39 +15,22 @@ static bool holds_thread(const struct scope *scope, const struct thread *thread)
     return !(scope->one_process || scope->one_thread) || thread->pid == scope->thread.pid;
 }
 
-static bool passes_through(const struct profile *profile, stack_id id, const char *function)
-{
-    struct stack stack = profile_stack(profile, id);
-    for (uint32_t i = 0; i < stack.depth; i++) {
-        string_id name = profile_frame(profile, stack.frames[i])->function;
-        if (strcmp(profile_string(profile, name), function) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool keep_row(void *context, const struct schema *schema, const uint64_t *keys)
-{
-    const struct profile *profile = ((const struct narrowing *)context)->profile;
-    const struct scope *scope = ((const struct narrowing *)context)->scope;
-    for (unsigned i = 0; i < schema->key_count; i++) {
-        enum key_kind kind = schema->keys[i].kind;
-        if (kind == KEY_THREAD && !holds_thread(scope, profile_thread(profile, (thread_id)keys[i])))
-            return false;
-        if (kind == KEY_STACK && scope->function &&
-            !passes_through(profile, (stack_id)keys[i], scope->function))
-            return false;
-    }
-    return true;
-}
-
 struct profile *profile_within(const struct profile *profile, const struct scope *scope)
 {
-    struct profile *within = profile_new();
-    struct narrowing narrowing = {profile, scope};
-    profile_merge_rewritten(within, profile,
-                            &(struct rewrite){.keep_row = keep_row, .context = &narrowing});
-    return within;
+    if (!scope->one_process && !scope->one_thread && !scope->function) {
+        struct profile *copy = profile_new();
+        profile_merge_rewritten(copy, profile, &(struct rewrite){0});
+        return copy;
+    }
+    struct profile_counts counts = profile_counts(profile);
+    SCOPED(free) bool *threads = xcalloc(counts.threads, sizeof *threads);
+    SCOPED(free) bool *frames = scope->function ? xcalloc(counts.frames, sizeof *frames) : NULL;
+    for (thread_id id = 0; id < counts.threads; id++)
+        threads[id] = holds_thread(scope, profile_thread(profile, id));
+    for (frame_id id = 0; frames && id < counts.frames; id++)
+        frames[id] = strcmp(profile_string(profile, profile_frame(profile, id)->function),
+                            scope->function) == 0;
+    return filter_keep(profile, threads, frames);
 }
 
 bool name_matches(const char *name, const char *wanted)

@@ -11,7 +11,7 @@ struct scope {
     const char *function; // only stacks that pass through it, or NULL
 };
 
-// A copy with only what lies within the scope. Threads' totals take no notice of the function.
+// A copy with only what lies within the scope, narrowed as by filter_apply.
 struct profile *profile_within(const struct profile *profile, const struct scope *scope);
 
 // Whether `wanted` is in the name, in any case.

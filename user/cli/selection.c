@@ -83,7 +83,7 @@ static int narrow(const struct filter *filter, struct profile **profile, struct 
             "no stack passes through '%.200s'; a pattern such as '*name*' matches a part",
             filter->function);
     if (filter->function)
-        profile_warn(*profile, "--function narrows the stacks, but not the threads' exact totals");
+        profile_warn(*profile, ONE_FUNCTION_WARNING);
     return 0;
 }
 

@@ -1,7 +1,9 @@
 #include "tui/save.h"
 
+#include "analysis/filter.h"
 #include "analysis/views.h"
 #include "base/array.h"
+#include "profile/tables.h"
 
 #include <errno.h>
 #include <string.h>
@@ -9,11 +11,13 @@
 // Text is read in an editor, where long names can be whole.
 #define SAVED_TEXT_WIDTH 160
 
-static const struct view *view_of(const struct viewer *viewer)
+static const struct view *view_of(const struct viewer *viewer, const struct format *format)
 {
     static const struct view *const views[] = {
         [MEASURE_CPU] = &cpu_view, [MEASURE_WAIT] = &offcpu_view, [MEASURE_BOTH] = &wall_view};
-    return page_is_overview(viewer_stop(viewer)->kind) ? &top_view : views[viewer->lens.measures];
+    // The top view has no functions for a page's table, and no main wait but in text and JSON.
+    bool as_batch = page_is_overview(viewer_stop(viewer)->kind) && format != &html_format;
+    return as_batch ? &top_view : views[viewer->lens.measures];
 }
 
 static struct query query_of(const struct viewer *viewer, const struct format *format)
@@ -27,13 +31,13 @@ static struct query query_of(const struct viewer *viewer, const struct format *f
         .digest = format->digest,
         .by = groupings[stop->kind],
         .sort = viewer->page.sort,
-        .limit = SIZE_MAX,
+        .limit = format->digest ? SIZE_MAX : 0,
         .focus = stop->kind == PAGE_CALLS ? stop->function : NULL,
         .tree = stop->kind == PAGE_FLAME,
         .no_idle_split = viewer->lens.with_idle,
     };
     // A few columns are only on the screen.
-    if (view_check(view_of(viewer), &query, &(struct error){0}) < 0)
+    if (view_check(view_of(viewer, format), &query, &(struct error){0}) < 0)
         query.sort = NULL;
     return query;
 }
@@ -56,17 +60,21 @@ int save_page(const struct viewer *viewer, const char *path, struct error *error
 {
     const struct stop *stop = viewer_stop(viewer);
     const struct format *format = format_for_path(path);
-    const struct view *view = view_of(viewer);
+    const struct view *view = view_of(viewer, format);
     struct query query = query_of(viewer, format);
     if (!*path)
         return error_set(error, EINVAL, "type the name of a file");
     SCOPED(profile_free)
     struct profile *profile = profile_within(viewer_profile(viewer), &stop->scope);
+    if (stop->scope.function)
+        profile_warn(profile, ONE_FUNCTION_WARNING);
     SCOPED(report_free) struct report *report = NULL;
     int status = view_run(view, profile, &query, &report, error);
     if (status < 0)
         return status;
-    filter_lists(report, stop->filter);
-    struct results results = {profile, report, viewer->lens.measures, SAVED_TEXT_WIDTH};
+    if (format != &html_format) // whose tables follow its stacks
+        filter_lists(report, stop->filter);
+    struct results results = {profile, report, viewer->lens.measures, SAVED_TEXT_WIDTH,
+                              .query = query};
     return viewer->options.save(path, format, &results, error);
 }

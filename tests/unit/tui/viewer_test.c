@@ -1,5 +1,6 @@
 // The live view on a pseudo-terminal that nobody looks at. tests/e2e/test_top.py reads its screens.
 #include "base/array.h"
+#include "profile/tables.h"
 #include "tests/unit/profiles.h"
 #include "tests/unit/test.h"
 #include "tui/keys.h"
@@ -90,6 +91,33 @@ TEST(what_is_saved_is_what_was_shown_when_the_key_was_pressed)
     assert_lacks(saved, "\"name\":\"second\"");
 }
 
+TEST(a_file_of_a_part_does_not_pass_for_the_whole)
+{
+    SCOPED(viewer_free) struct viewer *viewer = new_viewer();
+    struct profile *interval = two_threads(900 * MS, 100 * MS);
+    table_add(profile_add_table(interval, &run_schema), &(uint64_t){0},
+              (uint64_t[RUN_COLUMNS]){[RUN_SAMPLED_CPU_NS] = 1000 * MS});
+    viewer_add(viewer, interval);
+    type(viewer, "s\025all.json\n");
+    assert_contains(saved, "\"sampled_cpu_ns\":1000000000");
+    type(viewer, "j\ns\025thread.json\n");
+    assert_contains(saved, "\"sampled_cpu_ns\":null");
+    assert_lacks(saved, "one function");
+    type(viewer, "\ns\025function.json\n");
+    assert_contains(saved, "only those through one function");
+}
+
+TEST(a_saved_page_has_functions_and_counts_idle_waits_as_the_screen_did)
+{
+    SCOPED(viewer_free) struct viewer *viewer = new_viewer();
+    viewer_add(viewer, two_threads(900 * MS, 100 * MS));
+    type(viewer, "s\025out.html\n");
+    assert_contains(saved, "\"command\":\"wall\"");
+    assert_contains(saved, "\"countsIdle\":false");
+    type(viewer, "is\025out.html\n");
+    assert_contains(saved, "\"countsIdle\":true");
+}
+
 TEST(no_key_has_two_meanings_and_each_is_in_the_help)
 {
     SCOPED(arrfree) int *seen = NULL;
@@ -167,6 +195,8 @@ int main(void)
         cmocka_unit_test(the_selection_stays_on_its_row_and_gets_it_back),
         cmocka_unit_test(a_pause_holds_both_periods_and_loses_nothing),
         cmocka_unit_test(what_is_saved_is_what_was_shown_when_the_key_was_pressed),
+        cmocka_unit_test(a_file_of_a_part_does_not_pass_for_the_whole),
+        cmocka_unit_test(a_saved_page_has_functions_and_counts_idle_waits_as_the_screen_did),
         cmocka_unit_test(no_key_has_two_meanings_and_each_is_in_the_help),
         cmocka_unit_test(any_keys_at_any_size_reach_every_page_and_do_no_harm),
     };
