@@ -30,10 +30,19 @@ int top_next_interval(struct session *session, uint64_t interval_ns, struct prof
     return 1;
 }
 
+static void offer_preview(struct feed *feed)
+{
+    struct profile *preview = session_preview(feed->session);
+    HOLD(&feed->worker.lock);
+    feed->preview = preview;
+    eventfd_write(feed->news_fd, 1);
+}
+
 static void *take_until_done(void *argument)
 {
     struct feed *feed = argument;
     uint64_t interval_ns = top_drain_period(feed->interval_ns);
+    offer_preview(feed);
     for (int result = 1; result > 0; interval_ns = feed->interval_ns) {
         struct profile *interval = NULL;
         struct error error = {""};
@@ -60,6 +69,12 @@ int feed_start(struct feed *feed, struct session *session, uint64_t interval_ns,
     return 0;
 }
 
+struct profile *feed_take_preview(struct feed *feed)
+{
+    HOLD(&feed->worker.lock);
+    return TAKE(feed->preview);
+}
+
 int feed_take(struct feed *feed, struct profile **interval, struct error *error)
 {
     HOLD(&feed->worker.lock);
@@ -81,5 +96,6 @@ void feed_stop(struct feed *feed)
     array_foreach (interval, feed->ready)
         profile_free(*interval);
     arrfree(feed->ready);
+    SCOPED(profile_free) struct profile *preview = TAKE(feed->preview);
     close_scoped(&feed->news_fd);
 }

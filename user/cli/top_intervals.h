@@ -20,6 +20,7 @@ struct feed {
     int news_fd; // readable when there is something to take
 
     struct worker worker; // its lock guards the rest
+    struct profile *preview;
     struct profile **ready;
     int result; // 1 while there may be more
     struct error error;
@@ -27,6 +28,10 @@ struct feed {
 
 int feed_start(struct feed *feed, struct session *session, uint64_t interval_ns,
                struct error *error);
+
+// The first interval's session_preview, for the caller to own; NULL if it is not there yet, or was
+// taken before.
+struct profile *feed_take_preview(struct feed *feed);
 
 // Like session_next, but does not wait: if none is ready yet, it returns 1 with NULL.
 int feed_take(struct feed *feed, struct profile **interval, struct error *error);

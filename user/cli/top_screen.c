@@ -63,7 +63,7 @@ static void end(struct live *live)
                                  : "The targets have exited. This is all their time; q quits.");
 }
 
-// These two return whether anything changed.
+// These three return whether anything changed.
 static bool take_intervals(struct live *live)
 {
     bool changed = false;
@@ -82,6 +82,15 @@ static bool take_intervals(struct live *live)
         changed = true;
     }
     return changed;
+}
+
+static bool take_preview(struct live *live)
+{
+    SCOPED(profile_free) struct profile *preview = feed_take_preview(&live->feed);
+    if (!preview || live->intervals)
+        return false;
+    viewer_preview(live->viewer, TAKE(preview));
+    return true;
 }
 
 static bool take_keys(struct live *live)
@@ -106,6 +115,7 @@ static void interact(struct live *live)
         // Keys go first, since they answer to what is on the screen now.
         bool changed = take_keys(live);
         changed |= take_intervals(live);
+        changed |= take_preview(live); // after that has cleared the news, so that none is missed
         if (changed && !is_over(live))
             screen_draw(live->viewer);
     }

@@ -9,6 +9,7 @@
 #include "collect/launch.h"
 #include "collect/namer.h"
 #include "collect/targets.h"
+#include "profile/merge.h"
 #include "profile/tables.h"
 
 #include <errno.h>
@@ -201,12 +202,35 @@ int session_open(const struct session_options *options, struct session **session
     return 0;
 }
 
+// With the lock held. Returns false if no more will come.
+static bool await_drained(struct session *session)
+{
+    while (!arrlenu(session->drained) && !session->ended)
+        worker_wait(&session->drainer, NO_DEADLINE);
+    return arrlenu(session->drained) > 0;
+}
+
+static bool needs_no_names(__attribute__((unused)) void *context, const struct schema *schema,
+                           __attribute__((unused)) const uint64_t *keys)
+{
+    return schema == &threads_schema || schema == &dropped_schema;
+}
+
+struct profile *session_preview(struct session *session)
+{
+    HOLD(&session->drainer.lock);
+    if (!await_drained(session))
+        return NULL;
+    struct profile *preview = profile_new();
+    profile_merge_rewritten(preview, session->drained[0],
+                            &(struct rewrite){.keep_row = needs_no_names});
+    return preview;
+}
+
 static int take_drained(struct session *session, struct profile **raw, struct error *error)
 {
     HOLD(&session->drainer.lock);
-    while (!arrlenu(session->drained) && !session->ended)
-        worker_wait(&session->drainer, NO_DEADLINE);
-    if (!arrlenu(session->drained)) {
+    if (!await_drained(session)) {
         *error = session->error;
         return session->result;
     }

@@ -62,6 +62,10 @@ int session_open(const struct session_options *options, struct session **session
 // or a negative errno. Drains keep their pace even when the caller is slow.
 int session_next(struct session *session, struct profile **interval, struct error *error);
 
+// Waits for the interval that session_next is to return, and copies what needs no names: threads'
+// totals and losses. NULL if there is none.
+struct profile *session_preview(struct session *session);
+
 // After the last interval: gives JIT frames the names that perf maps have gained since, and warns
 // of those that still have none. `all` is the intervals merged, and may be replaced. The timeline
 // may be NULL.

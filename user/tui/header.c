@@ -193,7 +193,11 @@ void header_draw(const struct viewer *viewer)
     const struct profile *profile = viewer_profile(viewer);
     if (profile_span(profile).duration_ns) {
         draw_totals(viewer->page.narrowed ? viewer->page.narrowed : profile);
-        draw_quality(viewer);
+        if (viewer_is_previewing(viewer))
+            terminal_write(QUALITY_ROW, 1, LOOK_WARNING,
+                           "Reading symbols: functions and waits will follow.");
+        else
+            draw_quality(viewer);
     }
     draw_tabs(viewer);
 }

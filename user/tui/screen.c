@@ -51,7 +51,7 @@ static void draw_page(struct viewer *viewer)
         table_draw(viewer, detail_row);
     if (!profile_span(viewer_profile(viewer)).duration_ns)
         terminal_write(SCREEN_BODY_START + 2, 1, LOOK_FAINT, "Waiting for the first interval...");
-    else if (!viewer_has_selection(viewer))
+    else if (!viewer_has_selection(viewer) && !viewer_is_previewing(viewer))
         overlay_draw_note(SCREEN_BODY_START + 2, screen_body_rows() - 2, LOOK_FAINT,
                           viewer->page.if_empty);
 }

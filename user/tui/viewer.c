@@ -52,15 +52,31 @@ const struct profile *viewer_profile(const struct viewer *viewer)
     return viewer->since_start ? viewer->history.sum : viewer->latest;
 }
 
-void viewer_add(struct viewer *viewer, struct profile *interval)
+static void set_latest(struct viewer *viewer, struct profile *interval)
 {
-    history_add(&viewer->history, interval);
     profile_free(viewer->latest);
     viewer->latest = interval;
     if (!viewer->steered && overview_grouping(interval) == BY_PROCESS)
         viewer_stop(viewer)->kind = PAGE_PROCESSES;
     if (!viewer->held_sum)
         viewer_refresh(viewer);
+}
+
+void viewer_add(struct viewer *viewer, struct profile *interval)
+{
+    history_add(&viewer->history, interval);
+    set_latest(viewer, interval);
+}
+
+void viewer_preview(struct viewer *viewer, struct profile *totals)
+{
+    set_latest(viewer, totals);
+}
+
+bool viewer_is_previewing(const struct viewer *viewer)
+{
+    const struct profile *sum = viewer->held_sum ? viewer->held_sum : viewer->history.sum;
+    return profile_span(viewer_profile(viewer)).duration_ns && !profile_span(sum).duration_ns;
 }
 
 // The last interval is a stub, so the sum is more use.

@@ -58,6 +58,10 @@ DEFINE_SCOPED(struct viewer *, viewer_free)
 
 // Takes the interval over.
 void viewer_add(struct viewer *viewer, struct profile *interval);
+// Takes over the first interval's totals, and shows them until it comes with its stacks.
+void viewer_preview(struct viewer *viewer, struct profile *totals);
+// Whether those are on show.
+bool viewer_is_previewing(const struct viewer *viewer);
 // No more intervals will come.
 void viewer_end(struct viewer *viewer, const char *why);
 

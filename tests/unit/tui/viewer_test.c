@@ -118,6 +118,21 @@ TEST(a_saved_page_has_functions_and_counts_idle_waits_as_the_screen_did)
     assert_contains(saved, "\"countsIdle\":true");
 }
 
+TEST(a_preview_is_shown_and_not_counted)
+{
+    SCOPED(viewer_free) struct viewer *viewer = new_viewer();
+    struct profile *totals = test_profile();
+    test_thread(totals, 101, "first", 900 * MS);
+    assert_false(viewer_is_previewing(viewer));
+    viewer_preview(viewer, totals);
+    assert_true(viewer_is_previewing(viewer));
+    assert_string_equal(selected(viewer), "first");
+    viewer_add(viewer, two_threads(900 * MS, 0));
+    assert_false(viewer_is_previewing(viewer));
+    assert_int_equal(
+        table_total(profile_table(viewer->history.sum, &threads_schema), THREAD_CPU_NS), 900 * MS);
+}
+
 TEST(no_key_has_two_meanings_and_each_is_in_the_help)
 {
     SCOPED(arrfree) int *seen = NULL;
@@ -197,6 +212,7 @@ int main(void)
         cmocka_unit_test(what_is_saved_is_what_was_shown_when_the_key_was_pressed),
         cmocka_unit_test(a_file_of_a_part_does_not_pass_for_the_whole),
         cmocka_unit_test(a_saved_page_has_functions_and_counts_idle_waits_as_the_screen_did),
+        cmocka_unit_test(a_preview_is_shown_and_not_counted),
         cmocka_unit_test(no_key_has_two_meanings_and_each_is_in_the_help),
         cmocka_unit_test(any_keys_at_any_size_reach_every_page_and_do_no_harm),
     };
