@@ -71,6 +71,16 @@ def test_a_file_named_twice_counts_once():
     assert "counted once" in twice["quality"]["warnings"][0]
 
 
+def test_a_recording_fills_the_gap_between_two_that_were_joined(tmp_path):
+    early, middle, late, joined = (tmp_path / f"{name}.bpfprof" for name in "abcd")
+    for path, start, end in ((early, 0, 1), (middle, 1, 2), (late, 2, 3)):
+        run([BPFPROF, "report", "--from", start, "--to", end, "-o", path, KEPT])
+    joined.write_bytes(early.read_bytes() + late.read_bytes())
+    merged = report(joined, middle)
+    assert merged.thread(156)["cpu_ns"] == report(KEPT).thread(156)["cpu_ns"]
+    assert merged["quality"]["warnings"] == []
+
+
 def test_a_report_can_be_saved_as_a_recording(tmp_path):
     run([BPFPROF, "report", "--to", "1.4", "-o", tmp_path / "part.bpfprof", KEPT])
     assert report(tmp_path / "part.bpfprof")["threads"] == report("--to", "1.4", KEPT)["threads"]

@@ -20,7 +20,7 @@ struct library {
 // When each thread was seen in the recordings that have been read.
 struct sightings {
     struct interner threads;
-    struct time_range *times;
+    struct time_range **times; // for each, a range in every unbroken run of intervals that has it
 };
 
 struct load {
@@ -28,6 +28,7 @@ struct load {
     struct profile *merged;
     struct sightings earlier;
     struct sightings current;
+    struct time_range run; // the unbroken intervals up to the one that is being read
     bool overlaps;
     size_t rows_when_measured;
     const char *lacking[COUNT_OF(stack_schemas)]; // the path of a recording without each
@@ -164,28 +165,56 @@ static struct span covered_span(const struct library *library, struct time_range
     return covered;
 }
 
-static void sightings_add(struct sightings *sightings, const void *thread, struct time_range time)
+static struct time_range **times_of(struct sightings *sightings, const void *thread)
 {
     uint32_t id = interner_add(&sightings->threads, thread, offsetof(struct thread, name));
     if (id >= arrlenu(sightings->times))
-        arrput(sightings->times, time);
-    sightings->times[id] = hull(sightings->times[id], time);
+        arrput(sightings->times, NULL);
+    return &sightings->times[id];
+}
+
+// A thread may be missing from the middle of a run because it was folded, so its range spans that.
+static void sightings_add(struct sightings *sightings, const struct thread *thread,
+                          struct time_range time, struct time_range run)
+{
+    struct time_range **times = times_of(sightings, thread);
+    if (*times && run.from_ns <= arrlast(*times).from_ns && arrlast(*times).to_ns <= run.to_ns)
+        arrlast(*times) = hull(arrlast(*times), time);
+    else
+        arrput(*times, time);
 }
 
 static void sightings_clear(struct sightings *sightings)
 {
     interner_clear(&sightings->threads);
+    array_foreach (times, sightings->times)
+        arrfree(*times);
     arrfree(sightings->times);
+}
+
+static void sightings_move(struct sightings *into, struct sightings *from)
+{
+    for (uint32_t id = 0; id < arrlenu(from->times); id++) {
+        struct time_range **times = times_of(into, interner_bytes(&from->threads, id));
+        array_foreach (time, from->times[id])
+            arrput(*times, *time);
+    }
+    sightings_clear(from);
 }
 
 static bool is_repeated(const struct arrival *arrival, thread_id thread)
 {
     const struct sightings *earlier = &arrival->load->earlier;
     uint32_t id = 0;
-    return earlier->times &&
-           interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
-                         offsetof(struct thread, name), &id) &&
-           holds(earlier->times[id], profile_span(arrival->interval));
+    if (!earlier->times ||
+        !interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
+                       offsetof(struct thread, name), &id))
+        return false;
+    array_foreach (time, earlier->times[id]) {
+        if (holds(*time, profile_span(arrival->interval)))
+            return true;
+    }
+    return false;
 }
 
 // What rare threads were folded into is not the same thread in two recordings.
@@ -208,6 +237,8 @@ static bool is_new_row(void *context, const struct schema *schema, const uint64_
 static void take_interval(struct load *load, const struct profile *interval)
 {
     struct arrival arrival = {load, interval};
+    struct time_range time = range_of(profile_span(interval));
+    load->run = time.from_ns == load->run.to_ns ? hull(load->run, time) : time;
     for (thread_id id = 0; id < profile_counts(interval).threads; id++) {
         if (!is_real(&arrival, id))
             continue;
@@ -215,8 +246,7 @@ static void take_interval(struct load *load, const struct profile *interval)
             arrival.threads_repeated++;
         else
             arrival.threads_kept++;
-        sightings_add(&load->current, profile_thread(interval, id),
-                      range_of(profile_span(interval)));
+        sightings_add(&load->current, profile_thread(interval, id), time, load->run);
     }
     SCOPED(profile_free) struct profile *rest = NULL;
     if (arrival.threads_repeated) {
@@ -283,10 +313,7 @@ static int load_recording(struct load *load, struct reader *reader, bool apart, 
     if (load->overlaps)
         warn(load, "%s repeats threads and times of another recording, which are counted once",
              reader_path(reader));
-    for (uint32_t id = 0; id < arrlenu(load->current.times); id++)
-        sightings_add(&load->earlier, interner_bytes(&load->current.threads, id),
-                      load->current.times[id]);
-    sightings_clear(&load->current);
+    sightings_move(&load->earlier, &load->current);
     return status;
 }
 
