@@ -64,6 +64,16 @@ def test_filters():
     assert stacks.ns == stacks.through("doze").ns == pytest.approx(DOZE_WAIT_NS, rel=0.001)
 
 
+@pytest.mark.parametrize("cuts, absent, present", [
+    (("--old-to", 1.4, "--from", 1.4), "old", "new"),
+    (("--old-from", 1.4, "--to", 1.4), "new", "old")])
+def test_diff_shows_a_function_that_only_one_side_has(bpfprof, cuts, absent, present):
+    diff = bpfprof("diff", "-f", "json", "--function", "recurse", *cuts, KEPT, KEPT).succeed()
+    row = next(row for row in Report(diff.stdout)["cpu_changes"] if row["name"] == "recurse")
+    assert row[f"{absent}_total_ns"] == 0 < row[f"{present}_total_ns"]
+    assert f"nothing in {absent.upper()} matches" in diff.stderr
+
+
 def test_a_file_named_twice_counts_once():
     once, twice = report(KEPT), report(KEPT, KEPT)
     for key in ("duration_ns", "threads", "functions", "overhead"):
@@ -121,6 +131,9 @@ def test_a_recording_is_not_overwritten_by_its_report(bpfprof, tmp_path):
     (("report", "--sort", "colour", KEPT), 2, "colour"),
     (("report", "-p", 1, KEPT), 1, "no thread matches"),
     (("report", "--function", "comput", KEPT), 1, "no stack passes"),
+    (("report", "--from", 0.55, "--to", 0.6, KEPT), 1, "from 0.5s to 1.0s"),
+    (("diff", "--function", "comput", KEPT, KEPT), 1, "no stack passes"),
+    (("diff", "--old-from", "1h", KEPT, KEPT), 1, "OLD: nothing was recorded"),
     (("diff", KEPT), 2, "two recordings"),
     (("diff", "--by", "thread", KEPT, KEPT), 2, "function, module or line"),
     (("diff", "-f", "pprof", KEPT, KEPT), 2, "one profile"),

@@ -18,7 +18,7 @@ static const struct wording {
     const char *places_key, *stacks_key, *label;
 } wordings[] = {
     [MEASURE_CPU] = {"cpu_changes", "cpu_stack_changes", "CPU"},
-    [MEASURE_WAIT] = {"wait_changes", "wait_stack_changes", "Wait"},
+    [MEASURE_WAIT] = {"wait_changes", "wait_stack_changes", "Wait, idle waits included,"},
 };
 
 struct diff {

@@ -51,6 +51,8 @@ int report_run(__attribute__((unused)) const struct command *command, const stru
     int status = output_open(&output, options->output, &error);
     if (status == 0)
         status = selection_load(&selection, &profile, &error);
+    if (status == 0)
+        status = selection_check(&replay->filter, profile, &error);
     if (status < 0)
         return exit_status_of(status, &error);
     const struct view *view = replay->view ? replay->view : views_by_measures[measures_in(profile)];
@@ -90,6 +92,25 @@ static int compare(const struct profile *old, const struct profile *new,
     return output_write(output, options->format, &results, error);
 }
 
+static int load_side(const char *side, struct selection selection, struct profile **profile,
+                     struct error *error)
+{
+    struct error cause;
+    int status = selection_load(&selection, profile, &cause);
+    return status < 0 ? error_set(error, -status, "%s: %s", side, cause.text) : 0;
+}
+
+// A function or thread that only one side has is a change like any other.
+static int check_either(const struct filter *filter, const struct profile *old,
+                        const struct profile *new, struct error *error)
+{
+    bool in_old = selection_check(filter, old, error) == 0;
+    int status = selection_check(filter, new, error);
+    if (in_old != (status == 0))
+        complain("warning: nothing in %s matches the filter", in_old ? "NEW" : "OLD");
+    return in_old ? 0 : status;
+}
+
 int diff_run(__attribute__((unused)) const struct command *command, const struct options *options)
 {
     const struct replay_settings *replay = &options->replay;
@@ -99,12 +120,15 @@ int diff_run(__attribute__((unused)) const struct command *command, const struct
     SCOPED(profile_free) struct profile *new = NULL;
     int status = output_open(&output, options->output, &error);
     if (status == 0)
-        status = selection_load(
-            &(struct selection){&replay->files[0], 1, replay->old_cut, &replay->filter}, &old,
+        status = load_side(
+            "OLD", (struct selection){&replay->files[0], 1, replay->old_cut, &replay->filter}, &old,
             &error);
     if (status == 0)
-        status = selection_load(
-            &(struct selection){&replay->files[1], 1, replay->cut, &replay->filter}, &new, &error);
+        status =
+            load_side("NEW", (struct selection){&replay->files[1], 1, replay->cut, &replay->filter},
+                      &new, &error);
+    if (status == 0)
+        status = check_either(&replay->filter, old, new, &error);
     if (status == 0)
         status = compare(old, new, options, &output, &error);
     return exit_status_of(status, &error);

@@ -32,11 +32,18 @@ static int range_for(const struct library *library, struct time_cut cut, struct 
         return 0;
     if (cut.from && cut.to && range->from_ns >= range->to_ns)
         return error_set(error, EINVAL, "%s is not before %s", cut.from, cut.to);
-    return error_set(
-        error, ENODATA,
-        "no interval has its middle in that time: the recording lasts %s, from %s to %s",
-        duration_text(extent.to_ns - extent.from_ns).text, moment_text(extent.from_ns).text,
-        moment_text(extent.to_ns).text);
+    struct time_range around = library_around(library, *range);
+    if (around.to_ns)
+        return error_set(error, ENODATA,
+                         "intervals cannot be split, and the one there lasts %s: it is from %.1fs "
+                         "to %.1fs after the start",
+                         duration_text(around.to_ns - around.from_ns).text,
+                         (double)(around.from_ns - extent.from_ns) / NS_PER_S,
+                         (double)(around.to_ns - extent.from_ns) / NS_PER_S);
+    return error_set(error, ENODATA,
+                     "nothing was recorded in that time: the recording lasts %s, from %s to %s",
+                     duration_text(extent.to_ns - extent.from_ns).text,
+                     moment_text(extent.from_ns).text, moment_text(extent.to_ns).text);
 }
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -68,22 +75,26 @@ static void add_to_timeline(void *context, const struct profile *interval)
     timeline_add(selection->timeline, kept ? kept : interval);
 }
 
-static int narrow(const struct filter *filter, struct profile **profile, struct error *error)
+static void narrow(const struct filter *filter, struct profile **profile)
 {
     if (filter_is_empty(filter))
-        return 0;
+        return;
     SCOPED(profile_free) struct profile *whole = *profile;
     *profile = filter_apply(filter, whole);
-    if (!profile_counts(*profile).threads)
+    if (filter->function)
+        profile_warn(*profile, ONE_FUNCTION_WARNING);
+}
+
+int selection_check(const struct filter *filter, const struct profile *profile, struct error *error)
+{
+    if (!filter_is_empty(filter) && !profile_counts(profile).threads)
         return error_set(error, ENODATA,
                          "no thread matches; `bpfprof report --view threads` lists them");
-    if (filter->function && !profile_counts(*profile).stacks)
+    if (filter->function && !profile_counts(profile).stacks)
         return error_set(
             error, ENODATA,
             "no stack passes through '%.200s'; a pattern such as '*name*' matches a part",
             filter->function);
-    if (filter->function)
-        profile_warn(*profile, ONE_FUNCTION_WARNING);
     return 0;
 }
 
@@ -98,10 +109,9 @@ int selection_load(const struct selection *selection, struct profile **profile, 
         status = range_for(library, selection->cut, &loading.range, error);
     if (status == 0)
         status = library_load(library, &loading, &loaded, error);
-    if (status == 0)
-        status = narrow(selection->filter, &loaded, error);
     if (status < 0)
         return status;
+    narrow(selection->filter, &loaded);
     warn_of_rough_cut(loaded, library, loading.range);
     *profile = TAKE(loaded);
     return 0;

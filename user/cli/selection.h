@@ -12,9 +12,13 @@ struct selection {
     struct timeline *timeline; // is given each interval, if not NULL
 };
 
-// Fails if nothing is left, and says what there is.
+// Fails if the cut leaves nothing, and says what there is.
 int selection_load(const struct selection *selection, struct profile **profile,
                    struct error *error);
+
+// Fails if the filter left nothing in what was loaded.
+int selection_check(const struct filter *filter, const struct profile *profile,
+                    struct error *error);
 
 // Says that `who` lacks these kinds of stacks, and how to get them.
 int refuse_missing(const char *who, enum measures missing, struct error *error);

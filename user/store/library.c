@@ -130,6 +130,19 @@ struct time_range library_selected(const struct library *library, struct time_ra
     return selected;
 }
 
+struct time_range library_around(const struct library *library, struct time_range range)
+{
+    array_foreach (reader, library->readers) {
+        const struct stored_interval *intervals = reader_intervals(*reader);
+        array_foreach (interval, intervals) {
+            struct time_range time = range_of(interval->chunk.span);
+            if (time.from_ns < range.to_ns && range.from_ns < time.to_ns)
+                return time;
+        }
+    }
+    return (struct time_range){0};
+}
+
 struct time_range library_extent(const struct library *library)
 {
     return library_selected(library, ALL_TIME);

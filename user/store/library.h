@@ -24,6 +24,9 @@ struct time_range library_extent(const struct library *library);
 // What the intervals that library_load would take reach over; all zeros if there are none.
 struct time_range library_selected(const struct library *library, struct time_range range);
 
+// An interval that has some part in the range; all zeros if there is none.
+struct time_range library_around(const struct library *library, struct time_range range);
+
 struct loading {
     struct time_range range; // takes the intervals whose middles lie in it
     // Sees each interval, if not NULL. That is several times slower.
