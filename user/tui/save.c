@@ -64,6 +64,9 @@ int save_page(const struct viewer *viewer, const char *path, struct error *error
     struct query query = query_of(viewer, format);
     if (!*path)
         return error_set(error, EINVAL, "type the name of a file");
+    if (viewer_is_previewing(viewer))
+        return error_set(error, EAGAIN,
+                         "this screen has no stacks yet: go back, and save a later one");
     SCOPED(profile_free)
     struct profile *profile = profile_within(viewer_profile(viewer), &stop->scope);
     if (stop->scope.function)

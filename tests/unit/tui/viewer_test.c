@@ -4,6 +4,7 @@
 #include "tests/unit/profiles.h"
 #include "tests/unit/test.h"
 #include "tui/keys.h"
+#include "tui/save.h"
 #include "tui/screen.h"
 #include "tui/terminal.h"
 
@@ -127,6 +128,7 @@ TEST(a_preview_is_shown_and_not_counted)
     viewer_preview(viewer, totals);
     assert_true(viewer_is_previewing(viewer));
     assert_string_equal(selected(viewer), "first");
+    assert_true(save_page(viewer, "out.folded", &(struct error){0}) < 0);
     viewer_add(viewer, two_threads(900 * MS, 0));
     assert_false(viewer_is_previewing(viewer));
     assert_int_equal(
