@@ -30,6 +30,7 @@ struct load {
     struct sightings current;
     struct time_range run; // the unbroken intervals up to the one that is being read
     bool overlaps;
+    bool may_repeat_folded;
     size_t rows_when_measured;
     const char *lacking[COUNT_OF(stack_schemas)]; // the path of a recording without each
 };
@@ -215,19 +216,24 @@ static void sightings_move(struct sightings *into, struct sightings *from)
     sightings_clear(from);
 }
 
-static bool is_repeated(const struct arrival *arrival, thread_id thread)
+static bool was_seen(const struct sightings *sightings, const struct thread *thread,
+                     struct span span)
 {
-    const struct sightings *earlier = &arrival->load->earlier;
     uint32_t id = 0;
-    if (!earlier->times ||
-        !interner_find(&earlier->threads, profile_thread(arrival->interval, thread),
-                       offsetof(struct thread, name), &id))
+    if (!sightings->times ||
+        !interner_find(&sightings->threads, thread, offsetof(struct thread, name), &id))
         return false;
-    array_foreach (time, earlier->times[id]) {
-        if (holds(*time, profile_span(arrival->interval)))
+    array_foreach (time, sightings->times[id]) {
+        if (holds(*time, span))
             return true;
     }
     return false;
+}
+
+static bool is_repeated(const struct arrival *arrival, thread_id thread)
+{
+    return was_seen(&arrival->load->earlier, profile_thread(arrival->interval, thread),
+                    profile_span(arrival->interval));
 }
 
 // What rare threads were folded into is not the same thread in two recordings.
@@ -247,20 +253,30 @@ static bool is_new_row(void *context, const struct schema *schema, const uint64_
     return arrival->threads_kept || !arrival->threads_repeated;
 }
 
+static void sight_thread(struct arrival *arrival, thread_id id)
+{
+    struct load *load = arrival->load;
+    struct span span = profile_span(arrival->interval);
+    const struct thread *thread = profile_thread(arrival->interval, id);
+    struct thread folded = {.system = thread->system};
+    if (!is_real(arrival, id)) {
+        thread = &folded;
+    } else if (is_repeated(arrival, id)) {
+        arrival->threads_repeated++;
+    } else {
+        arrival->threads_kept++;
+        load->may_repeat_folded |= was_seen(&load->earlier, &folded, span);
+    }
+    sightings_add(&load->current, thread, range_of(span), load->run);
+}
+
 static void take_interval(struct load *load, const struct profile *interval)
 {
     struct arrival arrival = {load, interval};
     struct time_range time = range_of(profile_span(interval));
     load->run = time.from_ns == load->run.to_ns ? hull(load->run, time) : time;
-    for (thread_id id = 0; id < profile_counts(interval).threads; id++) {
-        if (!is_real(&arrival, id))
-            continue;
-        if (is_repeated(&arrival, id))
-            arrival.threads_repeated++;
-        else
-            arrival.threads_kept++;
-        sightings_add(&load->current, profile_thread(interval, id), time, load->run);
-    }
+    for (thread_id id = 0; id < profile_counts(interval).threads; id++)
+        sight_thread(&arrival, id);
     SCOPED(profile_free) struct profile *rest = NULL;
     if (arrival.threads_repeated) {
         load->overlaps = true;
@@ -307,7 +323,7 @@ static int load_recording(struct load *load, struct reader *reader, bool apart, 
 {
     const struct stored_interval *intervals = reader_intervals(reader);
     int status = 0;
-    load->overlaps = false;
+    load->overlaps = load->may_repeat_folded = false;
     if (!apart)
         reader_set_target(reader, load->merged);
     for (size_t i = 0; i < arrlenu(intervals) && status == 0; i++) {
@@ -325,6 +341,9 @@ static int load_recording(struct load *load, struct reader *reader, bool apart, 
              state_text(reader), arrlenu(intervals));
     if (load->overlaps)
         warn(load, "%s repeats threads and times of another recording, which are counted once",
+             reader_path(reader));
+    if (load->may_repeat_folded)
+        warn(load, "%s has threads that another recording may hold as [folded]: those count twice",
              reader_path(reader));
     sightings_move(&load->earlier, &load->current);
     return status;

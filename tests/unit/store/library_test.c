@@ -97,6 +97,8 @@ static void folded_threads_repeat_only_if_the_others_do(void **state)
     struct profile *different =
         load_two(write_folded(*state, "a", 1), write_folded(*state, "b", 2), ALL_TIME);
     assert_seconds(different, 1, 4);
+    SCOPED(free) char *rows = describe(different);
+    assert_contains(rows, "another recording may hold as [folded]");
     SCOPED(profile_free)
     struct profile *same =
         load_two(write_folded(*state, "c", 1), write_folded(*state, "d", 1), ALL_TIME);
