@@ -81,10 +81,13 @@ def test_the_flame_graph_is_walked_and_zoomed(top):
     top.press("t", "f")
     top.expect(r"\[Flame\]", r"^▏do_accounts", r"▏add_f.*▏take_nap")
     top.press("End")
-    top.expect(r"^clock_nanosleep \S+ +\d+%")
+    # On a busy machine, waiting for a CPU makes the work heavier than the naps.
+    top.expect(r"^(clock_nanosleep|spin_on|clock_gettime) \S+ +[\d.]+%")
     top.press("Home")
     for _ in range(top.expect(r"^all \S+ 100%").splitlines()[4:].index("▏do_accounts") + 1):
         top.press("Down")
+    if re.search(r"^add_figures ", top.expect(r"^(take_nap|add_figures) \S+ \d+%"), re.M):
+        top.press("Right")
     top.expect(r"^take_nap \S+ \d+%")
     top.press("Left", "Enter")
     assert "take_nap" not in top.expect(r"^add_figures \S+ \d+%", r"^▏add_figures$")
