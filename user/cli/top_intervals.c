@@ -96,6 +96,7 @@ void feed_stop(struct feed *feed)
     array_foreach (interval, feed->ready)
         profile_free(*interval);
     arrfree(feed->ready);
-    SCOPED(profile_free) struct profile *preview = TAKE(feed->preview);
+    if (feed->preview)
+        profile_free(feed->preview);
     close_scoped(&feed->news_fd);
 }

@@ -1,5 +1,6 @@
 // The live view on a pseudo-terminal that nobody looks at. tests/e2e/test_top.py reads its screens.
 #include "base/array.h"
+#include "format/html_data.h"
 #include "profile/tables.h"
 #include "tests/unit/profiles.h"
 #include "tests/unit/test.h"
@@ -21,7 +22,7 @@ static int save_in_memory(__attribute__((unused)) const char *path, const struct
     size_t length = 0;
     free(saved);
     FILE *out = xopen_memstream(&saved, &length);
-    format->write(out, results);
+    (format == &html_format ? html_data_write : format->write)(out, results); // a page packs it
     fclose(out);
     return 0;
 }
