@@ -23,8 +23,10 @@ struct viewer *viewer_new(const struct viewer_options *options)
 
 static void release_held(struct viewer *viewer)
 {
-    SCOPED(profile_free) struct profile *latest = TAKE(viewer->held_latest);
-    SCOPED(profile_free) struct profile *sum = TAKE(viewer->held_sum);
+    if (!viewer->held_sum)
+        return;
+    profile_free(TAKE(viewer->held_latest));
+    profile_free(TAKE(viewer->held_sum));
 }
 
 void viewer_free(struct viewer *viewer)
