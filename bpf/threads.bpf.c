@@ -4,6 +4,7 @@
 // Creating task storage allocates, which is not safe under a run queue's lock. Only these
 // programs do it.
 #include "bpf/cgroups.h"
+#include "bpf/stacks.h"
 #include "bpf/sums.h"
 #include "bpf/targets.h"
 #include "bpf/thinning.h"
@@ -261,6 +262,26 @@ static __always_inline void learn_about_reader(void)
     control.own_tgid = reader->tgid;
     control.pid_level = BPF_CORE_READ(pid, level);
     control.pid_namespace = (__u64)BPF_CORE_READ(innermost, ns);
+}
+
+// Runs before any thread is adopted. Announces each target's program, and the library that it is
+// in, so that a crowd of threads does not all take the slow path at once.
+SEC("iter/task")
+int preview_targets(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct scratch *scratch = scratch_of(SCRATCH_SLEEPERS);
+    if (!task || !scratch)
+        return 0;
+    if (!context->meta->seq_num)
+        learn_about_reader();
+    if (!has_user_stack(task) || !membership_of(task))
+        return 0;
+    arch_read_registers((void *)bpf_task_pt_regs(task), scratch->first_registers);
+    finder_begin(&scratch->finder, task);
+    find_mapping(&scratch->finder, scratch->first_registers[UNWIND_IP]);
+    find_mapping(&scratch->finder, task->mm->start_code);
+    return 0;
 }
 
 __noinline static void report(struct seq_file *output, const struct thread_state *state,

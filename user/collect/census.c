@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #define MAX_FIRST_PASSES 8
+#define PREVIEW_WAIT_NS (150 * NS_PER_MS) // a huge program may as well go on loading meanwhile
 
 static bool is_needed(const struct machinery *machinery, const struct bpf_program *hook)
 {
@@ -20,6 +21,26 @@ static bool is_needed(const struct machinery *machinery, const struct bpf_progra
             (programs)->progs.on_fork, (programs)->progs.on_cgroup_move                  \
     }
 
+// For the whole host or a cgroup it would load the tables of many programs that never run.
+static bool wants_preview(const struct machinery *machinery)
+{
+    return targets_can_run_out(&machinery->options->targets) &&
+           machinery->collect & (COLLECT_CPU | COLLECT_WAITS);
+}
+
+static int preview(struct machinery *machinery, struct error *error)
+{
+    struct loader *loader = &machinery->loader;
+    SCOPED(arrfree) char *no_output = NULL;
+    int link_fd = -1;
+    int result = loader_attach(loader, loader->programs->progs.preview_targets, &link_fd, error);
+    if (result == 0)
+        result = run_iterator(link_fd, &no_output, error);
+    intake_flush(machinery->intake);
+    indexer_catch_up(machinery->indexer, clock_ns(CLOCK_MONOTONIC) + PREVIEW_WAIT_NS);
+    return result;
+}
+
 void census_prepare(struct machinery *machinery)
 {
     struct bpf_program *hooks[] = HOOKS(machinery->loader.programs);
@@ -28,6 +49,8 @@ void census_prepare(struct machinery *machinery)
             loader_want(hooks[i]);
     }
     loader_want(machinery->loader.programs->progs.visit_threads);
+    if (wants_preview(machinery))
+        loader_want(machinery->loader.programs->progs.preview_targets);
 }
 
 int census_take(const struct census *census, struct machinery *machinery, struct error *error)
@@ -62,8 +85,10 @@ int census_open(struct census *census, struct machinery *machinery, struct error
 {
     struct loader *loader = &machinery->loader;
     struct bpf_program *hooks[] = HOOKS(loader->programs);
-    int result =
-        loader_attach(loader, loader->programs->progs.visit_threads, &census->link_fd, error);
+    int result = wants_preview(machinery) ? preview(machinery, error) : 0;
+    if (result == 0)
+        result =
+            loader_attach(loader, loader->programs->progs.visit_threads, &census->link_fd, error);
     for (size_t i = 0; result == 0 && i < COUNT_OF(hooks); i++) {
         if (is_needed(machinery, hooks[i]))
             result = loader_attach(loader, hooks[i], NULL, error);
