@@ -90,6 +90,8 @@ int collectors_drain(struct collectors *collectors, bool last, struct profile **
     }
     if (result == 0)
         *raw = TAKE(drain.profile);
+    if (!drain.sums_owed)
+        ledger_forget_ended(collectors->machinery->ledger);
     drain_release(&drain);
     stack_store_age(collectors->machinery->stacks);
     code_files_age(collectors->machinery->files);

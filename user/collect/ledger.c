@@ -6,7 +6,7 @@
 #include "collect/cgroup_paths.h"
 #include "profile/tables.h"
 
-// Drains for which an ended thread is kept: a stack that waits for a large file's table is late.
+// Drains for which an ended thread is kept, since its last record comes when the kernel frees it.
 #define KEEP_UNSEEN 8
 
 struct account {
@@ -204,18 +204,24 @@ void ledger_settle(struct ledger *ledger, struct profile *profile,
     HOLD(&ledger->lock);
     profile_add_table(profile, &threads_schema);
     arrfree(ledger->queued);
+    for (struct account *account = ledger->accounts; account; account = account->hh.next)
+        settle_account(ledger, account, profile, stackless);
+    ledger->drains++;
+}
+
+void ledger_forget_ended(struct ledger *ledger)
+{
+    HOLD(&ledger->lock);
     struct account *account = NULL;
     struct account *next = NULL;
     HASH_ITER(hh, ledger->accounts, account, next)
     {
-        settle_account(ledger, account, profile, stackless);
-        if (ledger->drains - account->last_seen >= KEEP_UNSEEN) {
+        if (ledger->drains - account->last_seen > KEEP_UNSEEN) {
             HASH_DELETE(hh, ledger->accounts, account);
             free(account);
         }
     }
     cgroup_paths_age(&ledger->cgroups);
-    ledger->drains++;
 }
 
 const struct queued_time *ledger_queued_times(const struct ledger *ledger)

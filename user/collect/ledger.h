@@ -32,5 +32,8 @@ struct queued_time {
     uint64_t runq_ns;
 };
 
+// Call it only when no sum is still to come for them.
+void ledger_forget_ended(struct ledger *ledger);
+
 // A growable array, with an entry for each thread in the table that ledger_settle last wrote.
 const struct queued_time *ledger_queued_times(const struct ledger *ledger);

@@ -94,6 +94,8 @@ TEST(a_thread_freed_long_after_its_exit_is_not_counted_again)
     for (int drain = 0; drain < 50; drain++)
         settle_into(ledger, total);
     thread_id id = 0;
+    assert_true(ledger_thread(ledger, 1, total, &id)); // its stacks may still be waiting
+    ledger_forget_ended(ledger);
     assert_false(ledger_thread(ledger, 1, total, &id));
     event.phase = THREAD_FREED;
     ledger_record(ledger, &event);
