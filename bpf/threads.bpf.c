@@ -161,8 +161,13 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
         return 0;
     __u64 now = scheduler_now();
     struct thread_state *state = adopt(child, membership, now);
-    if (state)
-        introduce(state, child);
+    if (!state)
+        return 0;
+    // Or a storm of forks would have a fresh burst of stacks each, and widen everyone's gap.
+    const struct thread_state *parent_state = state_of(parent);
+    if (parent_state)
+        state->busy_until = parent_state->busy_until;
+    introduce(state, child);
     return 0;
 }
 
