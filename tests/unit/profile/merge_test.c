@@ -100,7 +100,8 @@ TEST(a_rewrite_drops_rows_and_folds_stacks)
     test_run(source, thread, "main a", MS);
     test_run(source, thread, "main b", 2 * MS);
     test_wait(source, thread, "main c", "disk", MS);
-    profile_merge_rewritten(into, source, &(struct rewrite){keep_execution, fold_into_main});
+    profile_merge_rewritten(
+        into, source, &(struct rewrite){.keep_row = keep_execution, .map_stack = fold_into_main});
     SCOPED(free) char *stacks = sorted_stacks(into);
     assert_string_equal(stacks, "\napp;main 3000\n");
 }
