@@ -84,7 +84,11 @@ def test_throttling_is_named_with_its_cgroup(run):
 def test_throttled_time_is_run_queue_time(run):
     truth = run.truth["spinner-0"]
     assert truth.runq_ns > 0.5 * truth.wall_ns
-    run.assert_thread_adds_up("spinner-0", 0.05)
+    # The quota can also stop the thread after its last look at its clocks, so compare shares.
+    row = run.report.thread(truth.tid)
+    assert row["runq_ns"] / row["wall_ns"] == pytest.approx(truth.runq_ns / truth.wall_ns, abs=0.05)
+    assert row["runq_ns"] >= 0.95 * truth.runq_ns
+    assert row["blocked_ns"] < 0.05 * row["wall_ns"]
 
 
 CONTAINER = "0123456789abcdef" * 4
