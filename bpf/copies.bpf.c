@@ -8,7 +8,6 @@
 #define SMALL_COPY 4 // in windows
 #define MEDIUM_COPY 16
 #define LARGE_COPY 96
-#define WINDOWS_PER_SECOND 2048 // for each CPU
 #define LONG_WAIT_NS 20000000
 #define MAX_LOOKUPS 192
 #define RED_ZONE_BYTES 128
@@ -106,9 +105,10 @@ static __always_inline __u64 allowed_windows(struct cpu_state *cpu, const struct
     __u64 eighths = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) * 8 /
                     bpf_ringbuf_query(&events, BPF_RB_RING_SIZE);
     bool is_long = sum->ns + sum->runq_ns >= LONG_WAIT_NS;
-    if (eighths >= (is_long ? 6 : 4) || cpu->copy_windows >= (is_long ? 2 : 1) * WINDOWS_PER_SECOND)
+    if (eighths >= (is_long ? 6 : 4) ||
+        cpu->copy_windows >= (is_long ? 2 : 1) * config.copy_windows)
         return 0;
-    return !eighths && cpu->copy_windows < WINDOWS_PER_SECOND / 4 ? LARGE_COPY : MEDIUM_COPY;
+    return !eighths && cpu->copy_windows < config.copy_windows / 4 ? LARGE_COPY : MEDIUM_COPY;
 }
 
 __noinline int send_stack_copy(struct scratch *scratch)

@@ -23,12 +23,13 @@ struct config {
     __u64 cgroup_id; // or 0
     __u64 address_mask;
     __u32 page_shift;
+    __u32 copy_windows; // how much stack each CPU may send in a second; see copies.bpf.c
     __u8 all;
     __u8 follow_children;
     __u8 measure_switches;
     __u8 take_waits;
     __u8 find_rivals;
-    __u8 unused[7];
+    __u8 unused[3];
 };
 
 // Changes while the programs run.

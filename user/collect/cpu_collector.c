@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 // A fixed period could keep step with a periodic program and see only one part of it. So ours is
@@ -23,6 +24,8 @@
 // small.
 #define LEAST_PERIODS_PER_DRAW 64
 #define PERIODS_TO_SCALE_BY 8 // so that having no sample at all is very unlikely
+#define MOST_COPIES_PER_SECOND 1000
+#define WINDOWS_PER_COPY 12
 #define SILENT_PERIODS 4
 #define SILENT_AT_LEAST_NS (100 * NS_PER_MS)
 
@@ -39,6 +42,11 @@ struct sampler {
 static void prepare(__attribute__((unused)) void *state, struct machinery *machinery)
 {
     loader_want(machinery->loader.programs->progs.on_sample);
+    // Whoever asks for more samples needs more copies of stacks while tables load.
+    struct config *config = loader_config(&machinery->loader);
+    unsigned windows =
+        MIN(machinery->options->frequency, MOST_COPIES_PER_SECOND) * WINDOWS_PER_COPY;
+    config->copy_windows = MAX(config->copy_windows, windows);
 }
 
 static uint64_t draw_period(struct sampler *sampler, unsigned frequency)
