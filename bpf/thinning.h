@@ -15,7 +15,7 @@
 #define STRATUM (1ULL << STRATUM_SHIFT)
 
 // Many threads can add up to a storm, so each CPU widens the gap to hold its own rate of stacks
-// between about 125 and 500 a second. At 10 to 20 us each, that is under 1% of the CPU.
+// between about 125 and 500 a second.
 #define WINDOW_STACKS 128
 #define BURST_WINDOWS 8 // a burst this long changes nothing
 #define SHORTEST_WINDOW_NS (1ULL << 28)

@@ -15,5 +15,5 @@
 static inline uint64_t random_below(uint64_t *seed, uint64_t limit)
 {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (*seed >> 24) % limit;
+    return limit ? (*seed >> 24) % limit : 0;
 }

@@ -39,8 +39,8 @@ static void every_way_of_saving_it_reads_alike(void **state)
         "max-size = 1G\rdirectory = /A b#c",
         "[Record]\nMAX_SIZE: 1G\n\n\tDirectory = \"/A b#c\" # why\n",
         "; note\n  max-size = 1G ; why\n  directory = /A b#c  # why\n",
-        "max-size\xc2\xa0=\xc2\xa0"
-        "1G\ndirectory =\xc2\xa0/A b#c\xc2\xa0",
+        ("max-size\xc2\xa0=\xc2\xa0"
+         "1G\ndirectory =\xc2\xa0/A b#c\xc2\xa0"),
         long_comment,
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
